@@ -1,0 +1,177 @@
+"""The commands that make an index and look after it."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from nearpix.cli import options, output
+from nearpix.cli.output import counted
+from nearpix.retrieval import Archive
+
+if TYPE_CHECKING:
+    from nearpix.retrieval.ingest import Report
+
+COUNTS = ("added", "updated", "moved", "missing", "unchanged")
+
+
+def ingest(
+    folders: Annotated[
+        list[str] | None, Argument(metavar="[FOLDER]...", show_default=False)
+    ] = None,
+    probes: Annotated[
+        str | None,
+        Option(metavar="KIND", help="learned (the default), or classic, which needs no model."),
+    ] = None,
+    detail: options.Detail = None,
+    patch: options.Patch = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN", help="Pass over matching files and folders, now and later."),
+    ] = None,
+    clear_excludes: Annotated[
+        bool, Option("--clear-excludes", help="Drop the remembered patterns first.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
+    workers: options.Workers = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Describe the images on this Dask cluster.")
+    ] = None,
+    index: options.Index = None,
+    style: options.Format = "table",
+) -> None:
+    """Add folders of photos to the index, or with none, refresh the known ones.
+
+    Example: nearpix ingest ~/Pictures --exclude 'Screenshot*'
+    """
+    report = run_ingest(
+        Archive(index),
+        *folders or (),
+        probes=probes,
+        detail=detail,
+        patch=patch,
+        exclude=exclude or (),
+        clear_excludes=clear_excludes,
+        dry_run=dry_run,
+        workers=workers,
+        cluster=cluster,
+    )
+    counts = {name: getattr(report, name) for name in COUNTS}
+    if style == "json":
+        reasons = {
+            name: [{"path": path, "reason": reason} for path, reason in listed.items()]
+            for name, listed in (("skipped", report.skipped), ("failed", report.failed))
+        }
+        output.print_json(counts | reasons)
+    else:
+        output.print_rows(style, [*COUNTS, "skipped"], [[*counts.values(), len(report.skipped)]])
+    if dry_run:
+        output.say("This was a dry run: the index has not changed.")
+    if report.failed:
+        raise Exit(1)
+
+
+def run_ingest(archive: Archive, *folders: str | Path, **settings: Any) -> "Report":
+    """Ingest with a progress bar, and say what was skipped and why."""
+    with output.progress("Describing") as progress:
+        report = archive.ingest(*folders, progress=progress, **settings)
+    wanting = Counter(reason for reason in report.skipped.values() if "needs an extra" in reason)
+    for path, reason in report.skipped.items():
+        if reason not in wanting:
+            output.say(f"skipping {path}: {reason}")
+    for reason, count in wanting.items():
+        output.say(f"skipping {counted(count, 'file')}: {reason}")
+    for path, reason in report.failed.items():
+        output.say(
+            f"nearpix: cannot ingest {path} ({reason}), so its part of the index is unchanged; "
+            "check the name and the drive, or use relocate or forget"
+        )
+    return report
+
+
+def info(index: options.Index = None, style: options.Format = "table") -> None:
+    """Show what the index holds, and the settings that made it.
+
+    Example: nearpix info --format json
+    """
+    facts = asdict(Archive(index).info())
+    if style == "json":
+        output.print_json(facts)
+        return
+    facts |= facts.pop("settings")
+    lists = [(name, item) for name in ("folders", "excludes") for item in facts.pop(name)]
+    output.print_rows(
+        style, ("name", "value") if style == "csv" else None, [*facts.items(), *lists]
+    )
+
+
+def check(index: options.Index = None, style: options.Format = "table") -> None:
+    """Read the whole index, report any damage, and rebuild damaged caches.
+
+    Example: nearpix check
+    """
+    health = Archive(index).check()
+    rows = [("rebuilt", what) for what in health.repaired]
+    rows += [("problem", what) for what in health.problems]
+    if style == "json":
+        output.print_json({"ok": not health.problems, **asdict(health)})
+    else:
+        header = ("finding", "detail") if style == "csv" else None
+        output.print_rows(style, header, rows or [("ok", "the index is sound")])
+    if health.problems:
+        output.say("nearpix: the catalogue is damaged; restore it, or ingest into a new index")
+        raise Exit(1)
+
+
+def compact(
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Also erase what is kept for files that have gone.")
+    ] = False,
+    index: options.Index = None,
+) -> None:
+    """Shrink the index.
+
+    Example: nearpix compact --drop-missing
+    """
+    output.say(f"Freed {Archive(index).compact(drop_missing=drop_missing) / 1e6:.1f} MB.")
+
+
+def forget(folder: Annotated[str, Argument(metavar="FOLDER")], index: options.Index = None) -> None:
+    """Erase a folder from the index. Its photos stay on the disk.
+
+    Example: nearpix forget ~/Pictures/private
+    """
+    archive = Archive(index)
+    output.say(f"Forgot {counted(archive.forget(folder), 'file')}.")
+    if any(Path(folder).resolve().is_relative_to(root) for root in archive.info().folders):
+        output.say(
+            "It lies in an indexed folder, so ingest will add it again unless you --exclude it."
+        )
+
+
+def relocate(
+    old: Annotated[str, Argument(metavar="OLD")],
+    new: Annotated[str, Argument(metavar="NEW")],
+    index: options.Index = None,
+) -> None:
+    """Tell the index that a folder has moved.
+
+    Example: nearpix relocate /media/disk/photos /mnt/nas/photos
+    """
+    output.say(f"Relocated {counted(Archive(index).relocate(old, new), 'file')}.")
+
+
+def export(
+    out: Annotated[Path, Argument(metavar="OUT", help="A .parquet or .npz file.")],
+    probes: Annotated[
+        str | None, Option(metavar="KIND", help="learned or classic. Default: the index's.")
+    ] = None,
+    index: options.Index = None,
+) -> None:
+    """Write every file's path, hash, size and vector.
+
+    Example: nearpix export photos.parquet
+    """
+    output.say(f"Wrote {counted(Archive(index).export(out, probes), 'file')} to {out}.")

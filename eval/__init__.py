@@ -1,0 +1,1 @@
+"""Retrieval benchmarks: data sets, protocols, metrics and reports."""

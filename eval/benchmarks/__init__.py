@@ -1,0 +1,1 @@
+"""The benchmarks behind the figures in the docs. Run each with `python -m`, on a quiet machine."""

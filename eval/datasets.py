@@ -1,0 +1,97 @@
+"""Labelled data sets, in the layouts that people download."""
+
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nearpix.eval import labels
+from nearpix.index.arrays import Array
+from nearpix.index.errors import NearpixError
+from nearpix.retrieval import folders
+from nearpix.retrieval.walk import images_in
+
+SIMPLICITY = (
+    *("people", "beach", "buildings", "buses", "dinosaurs"),
+    *("elephants", "flowers", "horses", "mountains", "food"),
+)
+NOT_CLASSES = ("BACKGROUND_Google", "257.clutter")
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Images by rising path. `labels[i]` is the place in `classes` of image i's class."""
+
+    root: Path
+    layout: str
+    paths: list[Path]
+    labels: Array
+    classes: list[str]
+
+    @classmethod
+    def of(cls, root: Path, layout: str, named: Mapping[Path, str]) -> "Dataset":
+        paths, classes = sorted(named, key=bytes), sorted(set(named.values()))
+        if len(classes) < 2:
+            found = f"only the class {classes[0]!r}" if classes else "no labelled images"
+            raise NearpixError(f"{root} has {found}; a benchmark needs at least two classes")
+        if layout == "SIMPLIcity":
+            classes.sort(key=SIMPLICITY.index)
+        places = {name: place for place, name in enumerate(classes)}
+        return cls(root, layout, paths, np.array([places[named[path]] for path in paths]), classes)
+
+    def members(self) -> list[Array]:
+        return [np.flatnonzero(self.labels == label) for label in range(len(self.classes))]
+
+    def keep(self, images: Array) -> "Dataset":
+        named = {self.paths[i]: self.classes[self.labels[i]] for i in images}
+        return Dataset.of(self.root, self.layout, named)
+
+    def sample(self, per_class: int, seed: int) -> "Dataset":
+        random = np.random.default_rng(seed)
+        return self.keep(
+            np.concatenate([random.permutation(m)[:per_class] for m in self.members()])
+        )
+
+    def name(self, image: int) -> str:
+        return self.paths[image].relative_to(self.root).as_posix()
+
+
+def load(place: Path) -> Dataset:
+    """Read a data set's folder, or its CSV of labels."""
+    place = folders.absolute(place)
+    root = place.parent if place.is_file() else place
+    paths = images_in(root)
+    table = place if place.is_file() else labels.find_table(root, paths)
+    if table is not None:
+        layout, named = f"labels in {table.name}", labels.read(table, root, paths)
+    else:
+        layout, named = _by_layout(root, paths)
+    if unlabelled := len(paths) - len(named):
+        logging.getLogger("nearpix").info("Left out, as they have no class: %d images.", unlabelled)
+    return Dataset.of(root, layout, named)
+
+
+def _by_layout(root: Path, paths: list[Path]) -> tuple[str, dict[Path, str]]:
+    numbered = all(re.fullmatch("0|[1-9][0-9]{0,2}", path.stem) for path in paths)
+    if len({path.parent for path in paths}) == 1:
+        if not numbered:
+            raise NearpixError(
+                f"the images in {root} have no labels, or are all of one class; put each class in "
+                "a folder of its own, or add a CSV of file names and labels"
+            )
+        return "SIMPLIcity", {path: SIMPLICITY[int(path.stem) // 100] for path in paths}
+    # Step down through the folders that only wrap the data, or split it, to where classes part.
+    chains = {path: path.relative_to(root).parent.parts for path in paths}
+    depth = 0
+    while True:
+        names = {chain[depth] for chain in chains.values() if len(chain) > depth}
+        wrapping = len(names) == 1 or {name.lower() for name in names} <= _SPLITS
+        if not wrapping or all(len(chain) <= depth + 1 for chain in chains.values()):
+            break
+        depth += 1
+    named = {path: chain[depth] for path, chain in chains.items() if len(chain) > depth}
+    return "class folders", {path: name for path, name in named.items() if name not in NOT_CLASSES}

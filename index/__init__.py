@@ -1,0 +1,1 @@
+"""Storage: the DuckDB catalogue, the search caches and their locks. Knows nothing of pixels."""

@@ -1,0 +1,18 @@
+"""Describing images, indexing them, and searching by example."""
+
+from nearpix.index.errors import NearpixError, UsageError
+from nearpix.retrieval.archive import Archive
+from nearpix.retrieval.description import Description, describe
+from nearpix.retrieval.method import compare
+from nearpix.retrieval.ranking import Ranking, Result
+
+__all__ = [
+    "Archive",
+    "Description",
+    "NearpixError",
+    "Ranking",
+    "Result",
+    "UsageError",
+    "compare",
+    "describe",
+]

@@ -1,0 +1,92 @@
+"""Context: what an image's neighbours in the archive add to its own vector.
+
+Each image links to its nearest others, with weight cosine³, and less where the other would not
+link back. Its context c is its vector v diffused along those links:
+
+    c = (1 − α)·v + α·Σ p·c′
+
+where the shares p, of its neighbours' contexts c′ and of its own, sum to 1. An image with only
+weak links keeps most of the share itself, so a rare subject is not pulled into a common one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.vectors import unit
+
+DIMENSIONS = 128
+NEIGHBOURS = 16
+ALPHA = 0.95
+ONE_WAY_WEIGHT = 0.2
+_ROUNDS = 60
+_COLUMNS = 16  # Columns diffuse apart, and a few at a time keeps memory low.
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Onto the archive's principal axes."""
+
+    mean: Array
+    axes: Array
+
+    @classmethod
+    def fit(cls, vectors: Array) -> "Projection":
+        # Shrunk towards 0, or a lone image would vanish and two would be opposites.
+        mean = vectors.sum(axis=0) / (len(vectors) + 4)
+        offsets = (vectors - mean).astype(float)
+        _, axes = np.linalg.eigh(offsets.T @ offsets)
+        axes = np.pad(axes, ((0, 0), (DIMENSIONS, 0)))[:, -DIMENSIONS:]
+        return cls(mean.astype(np.float32), axes.astype(np.float32))
+
+    def apply(self, vectors: Array) -> Array:
+        return unit((vectors - self.mean) @ self.axes)
+
+
+@dataclass(frozen=True)
+class Links:
+    """Each image's nearest rows and their cosines, nearest first. An empty place has cosine −1."""
+
+    rows: Array
+    cosines: Array
+
+    @classmethod
+    def best_of(cls, rows: Array, cosines: Array) -> "Links":
+        spare = ((0, 0), (0, max(0, NEIGHBOURS - rows.shape[1])))
+        rows, cosines = np.pad(rows, spare), np.pad(cosines, spare, constant_values=-1)
+        best = np.argsort(-cosines, axis=1, kind="stable")[:, :NEIGHBOURS]
+        return cls(
+            np.take_along_axis(rows, best, 1).astype(np.int32), np.take_along_axis(cosines, best, 1)
+        )
+
+
+def shares(links: Links, archive: Links) -> tuple[Array, Array]:
+    """The equation solved for c: the factor of v, and the factor of each neighbour's c′."""
+    mutual = links.cosines >= archive.cosines[links.rows, -1] - 1e-5
+    weights = links.cosines.clip(min=0) ** 3 * np.where(mutual, 1, ONE_WAY_WEIGHT).astype("f4")
+    total = 1 + weights.sum(axis=1, keepdims=True)
+    return (1 - ALPHA) * total / (total - ALPHA), ALPHA * weights / (total - ALPHA)
+
+
+def of_newcomer(vector: Array, links: Links, archive: Links, contexts: Array) -> Array:
+    """The context of an image that is not in the archive, from its one row of links."""
+    own, theirs = shares(links, archive)
+    return np.asarray(own[0] * vector + theirs[0] @ contexts[links.rows[0]])
+
+
+def diffuse(contexts: Array, rows: Array, vectors: Array, links: Links) -> None:
+    """Solve for these rows of `contexts`, in place, while the others hold still."""
+    from scipy.sparse import csr_array
+
+    ours = Links(links.rows[rows], links.cosines[rows])
+    own, theirs = shares(ours, links)
+    starts = np.arange(len(rows) + 1, dtype=np.int32) * NEIGHBOURS
+    step = csr_array((theirs.ravel(), ours.rows.ravel(), starts), shape=(len(rows), len(contexts)))
+    moving = slice(None) if len(rows) == len(contexts) else rows
+    for first in range(0, contexts.shape[1], _COLUMNS):
+        columns = slice(first, first + _COLUMNS)
+        state, source = contexts[:, columns].astype(np.float32), own * vectors[rows, columns]
+        for _ in range(_ROUNDS):
+            state[moving] = source + step @ state
+        contexts[rows, columns] = state[moving]

@@ -1,0 +1,114 @@
+"""The one place where an image is described, for ingest, queries and comparisons alike."""
+
+import io
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from nearpix.index.arrays import Array
+from nearpix.index.catalogue import DESCRIPTIONS
+from nearpix.retrieval import decoding, formats, learned_classes, probes
+from nearpix.retrieval.decoding import Picture
+from nearpix.retrieval.formats import ImageError
+from nearpix.retrieval.settings import Settings
+
+if TYPE_CHECKING:
+    from nearpix.retrieval.segmenters.grid import Grid
+
+THUMBNAIL_SIDE = 144
+Source = str | os.PathLike[str] | Array | Image.Image
+
+
+class Description:
+    """What nearpix knows of one image. Each part is computed, and imported, when first read."""
+
+    def __init__(self, picture: Picture, settings: Settings) -> None:
+        self.picture, self.settings = picture, settings
+
+    @cached_property
+    def rgb(self) -> Array:
+        """The image at the working size."""
+        return self.picture.resized(decoding.working_size(self.picture.width, self.picture.height))
+
+    @cached_property
+    def grid(self) -> "Grid":
+        from nearpix.retrieval.segmenters import grid
+
+        return grid.cut(self.rgb, self.settings.patch)
+
+    @cached_property
+    def patches(self) -> Array:
+        """The classic probes, as bytes of shape (patches, probes)."""
+        return probes.measure_patches(self.grid)
+
+    @cached_property
+    def classes(self) -> Array:
+        """The patches' tolerance classes: `centre`, `size` and `radius`."""
+        from nearpix.retrieval import classic_classes
+
+        return classic_classes.summarise(self.patches)
+
+    @cached_property
+    def regions(self) -> Array:
+        """The watershed's regions, at half the working size: `rgb`, `texture` and `area`."""
+        from nearpix.retrieval.regions import describe_regions, halved
+
+        return describe_regions(halved(self.rgb))
+
+    @cached_property
+    def histograms(self) -> Array:
+        from nearpix.retrieval.histograms import describe_histograms
+
+        return describe_histograms(self.grid, self.patches, self.regions)
+
+    @cached_property
+    def learned(self) -> Array:
+        """The model's tolerance classes: `centres`, `weights` and `radii`."""
+        from nearpix.retrieval.model import runtime
+
+        tokens = runtime.tokens(self.picture, self.settings.detail)
+        return learned_classes.summarise(*learned_classes.weighted_parts(*tokens))
+
+    @cached_property
+    def thumbnail(self) -> Array:
+        """The bytes of a small JPEG."""
+        scale = THUMBNAIL_SIDE / max(self.picture.width, self.picture.height)
+        width, height = (
+            max(1, round(side * scale)) for side in (self.picture.width, self.picture.height)
+        )
+        small = self.picture.image.resize((width, height), Image.Resampling.HAMMING)
+        small.info.clear()  # The original's comment is not ours to copy.
+        file = io.BytesIO()
+        small.save(file, "JPEG", quality=65, optimize=True)
+        return np.frombuffer(file.getvalue(), np.uint8)
+
+    def read(self, column: str) -> list[bytes]:
+        """One of the stored forms, as the catalogue would give it for this one image."""
+        return [getattr(self, column).tobytes()]
+
+    def stored(self) -> dict[str, bytes]:
+        """Everything that an index with these settings keeps."""
+        kept = (c for c in DESCRIPTIONS if c != "learned" or self.settings.probes == "learned")
+        return {column: self.read(column)[0] for column in kept}
+
+
+def describe(image: Source, *, patch: int | None = None, detail: str | None = None) -> Description:
+    """Describe a file, an array or a Pillow image."""
+    settings = Settings.choose(None, patch, detail)
+    return Description(load(image), settings)
+
+
+def load(image: Source, data: bytes | None = None) -> Picture:
+    """Decode `image`. For a file, `data` may give the bytes that were already read from it."""
+    if isinstance(image, np.ndarray):
+        return decoding.from_array(image)
+    if isinstance(image, Image.Image):
+        return decoding.from_pillow(image.copy())
+    try:
+        return decoding.decode(formats.read_file(image) if data is None else data, os.fspath(image))
+    except (OSError, ImageError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise ImageError(f"cannot read {os.fspath(image)}: {reason}") from error

@@ -1,0 +1,28 @@
+"""Nearness measures. Each takes one image, a batch of others and ε, and gives one number each."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.measures import blend, hausdorff, mahalanobis, tolerance, whole
+from nearpix.retrieval.sets import Sets
+
+Measure = Callable[[Sets, Sets, float], Array]
+
+MEASURES: dict[str, Measure] = {
+    "hausdorff": hausdorff.hausdorff,
+    "modified-hausdorff": hausdorff.modified_hausdorff,
+    "mahalanobis": mahalanobis.mahalanobis,
+    "tnm": tolerance.tnm,
+    "tcnm": tolerance.tcnm,
+    "histogram": whole.histogram,
+    "cosine": whole.cosine,
+    "blend": blend.blend,
+}
+
+
+def nearness(measure: Measure, x: Sets, ys: Sets, epsilon: float | None) -> Array:
+    """Apply a measure. What differs from 1 only by float32's rounding is 1."""
+    values = measure(x, ys, x.epsilon if epsilon is None else epsilon).astype(float)
+    return np.where(values > 1 - 2e-6, 1.0, values.clip(min=0))

@@ -1,0 +1,1 @@
+"""The learned probes: DINOv2's tokens, from an int8 ONNX graph that is built on first use."""

@@ -1,0 +1,48 @@
+"""A brief way to write an ONNX graph: `graph("Add", x, bias)` names the sum."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+_RUNTIME_OPERATORS = ("DynamicQuantizeMatMul", "FusedMatMul")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        return self.several(1, operator, *inputs, **attributes)[0]
+
+    def several(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
+        """Add a node with `count` outputs. An input is a name, or else a constant."""
+        outputs = [f"n{len(self._nodes)}_{i}" for i in range(count)]
+        domain = "com.microsoft" if operator in _RUNTIME_OPERATORS else ""
+        names = [self._name(value) for value in inputs]
+        self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
+        return outputs
+
+    def finish(self, source: str, shape: tuple[int, ...], outputs: Mapping[str, str]) -> bytes:
+        """The model that maps the bytes named `source` to these float outputs."""
+        ends = [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
+        graph = helper.make_graph(
+            self._nodes + ends,
+            "nearpix",
+            [helper.make_tensor_value_info(source, TensorProto.UINT8, shape)],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        return bytes(model.SerializeToString())
+
+    def _name(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype.kind == "f" else array
+        self._constants.append(numpy_helper.from_array(array, f"c{len(self._constants)}"))
+        return str(self._constants[-1].name)

@@ -1,0 +1,105 @@
+"""The watershed hierarchy by volume (Zeimpekos, section 3.4.2).
+
+Pixels are the nodes of a graph, and an edge between neighbours is as high as their colours
+differ. Flooding it from the lowest edge up builds a minimum spanning tree. Where two lakes
+meet, the smaller one's volume values that edge. Cutting the n − 1 most valued edges of the
+tree leaves n regions.
+"""
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.jit import kernel
+
+
+def by_volume(rgb: Array, regions: int) -> Array:
+    """Label each pixel, from 0. An image with fewer lakes than `regions` gets one for each."""
+    ends, heights = pixel_graph(np.ascontiguousarray(rgb))
+    pixels = rgb.shape[0] * rgb.shape[1]
+    tree, volumes = _flood(ends, heights, np.argsort(heights, kind="stable"), pixels)
+    passes = np.flatnonzero(volumes)
+    kept = np.ones(len(tree), bool)
+    kept[passes[np.argsort(-volumes[passes], kind="stable")[: regions - 1]]] = False
+    return _components(ends, tree[kept], pixels).reshape(rgb.shape[:2])
+
+
+@kernel
+def pixel_graph(rgb: Array) -> tuple[Array, Array]:
+    """The pixel pairs of the 4-neighbour graph, and the L1 distance between their colours."""
+    height, width = rgb.shape[:2]
+    colours = rgb.reshape(-1, 3)
+    ends = np.empty((2 * height * width - height - width, 2), np.uint32)
+    edge = 0
+    for y in range(height):
+        for x in range(width):
+            here = y * width + x
+            if x + 1 < width:
+                ends[edge, 0], ends[edge, 1] = here, here + 1
+                edge += 1
+            if y + 1 < height:
+                ends[edge, 0], ends[edge, 1] = here, here + width
+                edge += 1
+    heights = np.zeros(len(ends), np.uint16)
+    for edge in range(len(ends)):
+        a, b = ends[edge, 0], ends[edge, 1]
+        for channel in range(3):
+            heights[edge] += abs(np.int32(colours[a, channel]) - np.int32(colours[b, channel]))
+    return ends, heights
+
+
+@kernel
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@kernel
+def _flood(ends: Array, heights: Array, order: Array, pixels: int) -> tuple[Array, Array]:
+    """The spanning tree's edges, and the volume of the lake that ends at each."""
+    parent = np.arange(pixels, dtype=np.uint32)
+    area = np.ones(pixels, np.int32)
+    level = np.zeros(pixels, np.int32)
+    water = np.zeros(pixels, np.int64)
+    # Lakes that met at the present level have not yet risen as one: the greatest speaks for them.
+    greatest = np.zeros(pixels, np.int64)
+    tree = np.empty(pixels - 1, np.uint32)
+    volumes = np.empty(pixels - 1, np.int64)
+    joined = 0
+    for edge in order:
+        a, b = _root(parent, ends[edge, 0]), _root(parent, ends[edge, 1])
+        if a == b:
+            continue
+        for lake in (a, b):
+            if area[lake] > 1 and level[lake] < heights[edge]:
+                water[lake] += area[lake] * (heights[edge] - level[lake])
+                greatest[lake] = water[lake]
+        tree[joined], volumes[joined] = edge, min(greatest[a], greatest[b])
+        joined += 1
+        if area[a] < area[b]:
+            a, b = b, a
+        parent[b] = a
+        area[a] += area[b]
+        water[a] += water[b]
+        level[a] = heights[edge]
+        greatest[a] = max(greatest[a], greatest[b])
+    return tree, volumes
+
+
+@kernel
+def _components(ends: Array, edges: Array, pixels: int) -> Array:
+    """Number the sets of pixels that the edges connect, in reading order."""
+    parent = np.arange(pixels, dtype=np.uint32)
+    for edge in edges:
+        a, b = _root(parent, ends[edge, 0]), _root(parent, ends[edge, 1])
+        parent[max(a, b)] = min(a, b)
+    labels = np.empty(pixels, np.int32)
+    count = 0
+    for pixel in range(pixels):
+        if parent[pixel] == pixel:
+            labels[pixel] = count
+            count += 1
+        else:
+            labels[pixel] = labels[parent[pixel]]
+    return labels

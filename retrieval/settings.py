@@ -1,0 +1,59 @@
+"""What decides how an image is described. An index has one `Settings` for life."""
+
+from dataclasses import dataclass, replace
+
+from nearpix.index.errors import NearpixError, UsageError
+
+MODEL = "facebook/dinov2-small"
+MODEL_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+MODEL_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+PATCH_SIZES = range(4, 65)
+
+
+@dataclass(frozen=True)
+class Detail:
+    """The model sees `side` × `side` tokens. In layer i, like ones merge until `keep[i]` stay."""
+
+    side: int
+    keep: dict[int, int]
+
+
+DETAILS = {
+    "fast": Detail(11, {4: 90, 6: 68, 8: 52, 11: 32}),
+    "normal": Detail(14, {4: 140, 6: 100, 8: 72, 11: 32}),
+    "high": Detail(18, {5: 240, 7: 180, 9: 128, 11: 48}),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    probes: str = "learned"
+    patch: int = 16
+    detail: str = "normal"
+    model: str | None = MODEL
+    model_sha256: str | None = MODEL_SHA256
+
+    @classmethod
+    def choose(
+        cls, probes: str | None = None, patch: int | None = None, detail: str | None = None
+    ) -> "Settings":
+        """The defaults, but for what is given."""
+        if probes not in (None, "learned", "classic"):
+            raise UsageError(f"an index stores learned or classic probes, not {probes!r}")
+        if patch is not None and patch not in PATCH_SIZES:
+            raise UsageError(
+                f"a patch is {PATCH_SIZES[0]} to {PATCH_SIZES[-1]} pixels, not {patch}"
+            )
+        if detail not in (None, *DETAILS):
+            raise UsageError(f"unknown detail {detail!r}; use one of: {', '.join(DETAILS)}")
+        chosen = cls(probes or cls.probes, patch or cls.patch, detail or cls.detail)
+        return replace(chosen, model=None, model_sha256=None) if probes == "classic" else chosen
+
+    def confirm(self, **asked: object) -> None:
+        """Refuse a request that these settings, an existing index's, cannot meet."""
+        for name, value in asked.items():
+            if value is not None and value != getattr(self, name):
+                raise NearpixError(
+                    f"this index was made with --{name} {getattr(self, name)}, not {value}; "
+                    f"leave out --{name}, or name a new index with --index"
+                )

@@ -1,0 +1,149 @@
+"""Where images are described: in processes on this machine, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from nearpix.index.errors import NearpixError
+from nearpix.retrieval.decoding import decode
+from nearpix.retrieval.description import Description
+from nearpix.retrieval.formats import ImageError, MissingExtraError
+from nearpix.retrieval.settings import Settings
+
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
+    "1",
+)
+
+
+@dataclass(frozen=True)
+class Described:
+    width: int
+    height: int
+    descriptions: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Refused:
+    """`final` says that the same bytes would be refused again."""
+
+    reason: str
+    final: bool
+
+
+def describe_file(data: bytes, name: str, settings: Settings) -> Described | Refused:
+    """A worker's job. It is sent the bytes, so that it needs no access to the photos' disk."""
+    try:
+        picture = decode(data, name)
+    except MemoryError:
+        return Refused("there is not enough memory to decode it", final=False)
+    except ImageError as error:
+        return Refused(str(error), final=not isinstance(error, MissingExtraError))
+    return Described(picture.width, picture.height, Description(picture, settings).stored())
+
+
+class Workers(Protocol):
+    count: int
+    deaths: tuple[type[BaseException], ...]
+    """What a job raises when its worker has died."""
+
+    def executor(self) -> Executor: ...
+    def recover(self) -> None:
+        """Be ready for new jobs after a death."""
+
+
+class _Processes:
+    """loky, because the standard pool would run a calling script again in each worker."""
+
+    deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool: Any = None
+
+    def executor(self) -> Executor:
+        import loky
+
+        if self._pool is None:
+            self._pool = loky.ProcessPoolExecutor(
+                self.count,
+                initializer=_serve,
+                initargs=(os.getpid(),),
+                env={**_ONE_THREAD, "PYTHONFAULTHANDLER": ""},
+            )
+        pool: Executor = self._pool
+        return pool
+
+    def recover(self) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(kill_workers=True)
+        self._pool = None
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive a parent that is killed."""
+
+    def watch() -> None:
+        import psutil
+
+        while psutil.pid_exists(parent) and os.getppid() == first_parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    first_parent = os.getppid()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class _Cluster:
+    def __init__(self, address: str) -> None:
+        try:
+            from distributed import Client, KilledWorker
+        except ImportError:
+            raise NearpixError(str(MissingExtraError("--cluster", "cluster"))) from None
+        self.address = address
+        self.deaths: tuple[type[BaseException], ...] = (KilledWorker, CancelledError)
+        try:
+            self.client: Any = Client(address, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise NearpixError(
+                f"cannot reach a Dask scheduler at {address}; start one with: dask scheduler"
+            ) from error
+        self.recover()
+        self.count = sum(self.client.nthreads().values())
+
+    def executor(self) -> Executor:
+        executor: Executor = self.client.get_executor(pure=False)
+        return executor
+
+    def recover(self) -> None:
+        try:
+            self.client.wait_for_workers(1, timeout=30)
+        except Exception as error:  # A lost scheduler shows as any of several errors.
+            self.client.close()
+            raise NearpixError(
+                f"the cluster at {self.address} has no workers; start one with: dask worker ADDRESS"
+            ) from error
+
+
+@contextmanager
+def hire(count: int | None, cluster: str | None, jobs: int) -> Iterator[Workers]:
+    """Local workers start with the first job, by default one for each core."""
+    if cluster is not None:
+        remote = _Cluster(cluster)
+        with remote.client:
+            yield remote
+        return
+    import loky
+
+    local = _Processes(min(count or loky.cpu_count(), jobs))
+    try:
+        yield local
+    finally:
+        local.recover()
