@@ -1,40 +1,46 @@
 """The `nearpix` command."""
 
+import gc
 import io
 import logging
 import sys
-from collections.abc import Callable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from nearpix.cli import benchmarking, indexing, output, searching
+from nearpix.cli import output
 from nearpix.index.errors import NearpixError, UsageError
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": searching.demo,
-    "ingest": indexing.ingest,
-    "query": searching.query,
-    "compare": searching.compare,
-    "eval": benchmarking.evaluate,
-    "info": indexing.info,
-    "check": indexing.check,
-    "compact": indexing.compact,
-    "forget": indexing.forget,
-    "relocate": indexing.relocate,
-    "export": indexing.export,
+# A command's module is imported only if it is the one that runs: start-up is most of a query.
+COMMANDS = {
+    "demo": "searching:demo",
+    "ingest": "indexing:ingest",
+    "query": "searching:query",
+    "compare": "searching:compare",
+    "eval": "benchmarking:evaluate",
+    "info": "indexing:info",
+    "check": "indexing:check",
+    "compact": "indexing:compact",
+    "forget": "indexing:forget",
+    "relocate": "indexing:relocate",
+    "export": "indexing:export",
 }
 
-app = typer.Typer(
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for name, command in COMMANDS.items():
-    app.command(name)(command)
+
+def application(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback(invoke_without_command=True)(overview)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        module, function = COMMANDS[name].split(":")
+        app.command(name)(getattr(import_module(f"nearpix.cli.{module}"), function))
+    return app
 
 
-@app.callback(invoke_without_command=True)
 def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
@@ -49,10 +55,10 @@ def overview(
         print(context.get_help())
 
 
-def run(arguments: list[str] | None = None) -> int:
+def run(arguments: list[str]) -> int:
     """Run one command, and turn an expected error into one line and an exit code."""
     try:
-        code = app(arguments, prog_name="nearpix", standalone_mode=False)
+        code = application(arguments)(arguments, prog_name="nearpix", standalone_mode=False)
         sys.stdout.flush()
     except typer.TyperException as error:
         output.say(f"nearpix: {' '.join(error.format_message().split())} (see --help)")
@@ -77,4 +83,6 @@ def main() -> None:
     log.addHandler(output.Messages())
     log.setLevel(logging.INFO)
     log.propagate = False
-    sys.exit(run())
+    code = run(sys.argv[1:])
+    gc.freeze()  # Spares the exit a walk over every object.
+    sys.exit(code)

@@ -89,9 +89,12 @@ def _by_layout(root: Path, paths: list[Path]) -> tuple[str, dict[Path, str]]:
     depth = 0
     while True:
         names = {chain[depth] for chain in chains.values() if len(chain) > depth}
-        wrapping = len(names) == 1 or {name.lower() for name in names} <= _SPLITS
-        if not wrapping or all(len(chain) <= depth + 1 for chain in chains.values()):
+        splitting = {name.lower() for name in names} <= _SPLITS
+        if not (splitting or len(names) == 1) or all(
+            len(chain) <= depth + 1 for chain in chains.values()
+        ):
             break
         depth += 1
     named = {path: chain[depth] for path, chain in chains.items() if len(chain) > depth}
-    return "class folders", {path: name for path, name in named.items() if name not in NOT_CLASSES}
+    classes = {name for name in names if name not in NOT_CLASSES and not splitting}
+    return "class folders", {path: name for path, name in named.items() if name in classes}

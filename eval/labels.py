@@ -44,12 +44,24 @@ def read(table: Path, root: Path, paths: Sequence[Path]) -> dict[Path, str]:
         table, rows[first - 1][1] if first else None, rows[first:], file_column
     )
     heading = rows[first - 1][1] if first else None
+    # A title above the data is no heading: it leaves the labels' column empty.
+    width = (
+        1 + max(i for i, title in enumerate(heading) if title)
+        if heading and heading[label_column] and heading[file_column]
+        else MOST_BYTES
+    )
     labelled: dict[Path, str] = {}
     spellings: dict[str, str] = {}
     for line, cells in rows[first:]:
         if cells == heading or (cells[0].startswith("#") and not names.find(cells[0])):
             continue
         where, name, label = f"{table}, line {line}", cells[file_column], cells[label_column]
+        if any(cells[width:]):
+            raise NearpixError(
+                f"{where}: there are more cells than headings; quote a label with a comma"
+            )
+        if "\n" in label:
+            raise NearpixError(f"{where}: a label runs over several lines; is a quote unclosed?")
         found = names.find(name)
         if len(found) != 1:
             count = f"{len(found)} images are" if found else "no image is"

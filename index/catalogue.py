@@ -192,7 +192,7 @@ class Catalogue:
         with self._replacement() as draft, self._visit(write=True) as db:
             db.execute("CHECKPOINT catalogue")
             database.attach(db, draft, "draft", write=True)
-            db.execute("COPY FROM DATABASE catalogue TO draft; CHECKPOINT draft")
+            db.execute("COPY FROM DATABASE catalogue TO draft; CHECKPOINT draft; DETACH draft")
 
     @contextmanager
     def _replacement(self) -> Iterator[Path]:

@@ -4,6 +4,8 @@ A DuckDB writer shuts out all readers and a reader shuts out the writer, so noth
 file for longer than one batch, and whoever finds it taken tries again.
 """
 
+import os
+import secrets
 import tempfile
 import threading
 import time
@@ -21,6 +23,7 @@ PATIENCE_SECONDS = 60.0
 _TAKEN = ("Could not set lock", "already open in", "used by another process")
 # DuckDB's file lock belongs to the process, so it does not keep our own threads apart.
 _TURN = threading.RLock()
+_IDLE: dict[int, "Connection"] = {}
 
 
 def literal(path: Path) -> str:
@@ -31,22 +34,23 @@ def literal(path: Path) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-@contextmanager
-def scratch() -> Iterator["Connection"]:
+def engine() -> "Connection":
     """A database in memory that downloads nothing and keeps to a memory limit."""
     import duckdb
 
-    with tempfile.TemporaryDirectory(prefix="nearpix-") as spill:
-        config = {
+    db = duckdb.connect(
+        config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "memory_limit": "400MB",
             "threads": 2,
-            "temp_directory": spill,
+            # DuckDB makes this folder only if it must spill. Its default is the current one.
+            "temp_directory": os.path.join(
+                tempfile.gettempdir(), f"nearpix-{secrets.token_hex(8)}"
+            ),
         }
-        with duckdb.connect(config=config) as db:  # type: ignore[arg-type]
-            db.execute("SET enable_progress_bar = false")
-            yield db
+    )
+    return db.execute("SET enable_progress_bar = false")
 
 
 def attach(db: "Connection", path: Path, name: str, *, write: bool) -> None:
@@ -60,25 +64,39 @@ def visit(path: Path, *, write: bool = False) -> Iterator["Connection"]:
     """Open the database at `path` as `catalogue`, waiting while another process holds it."""
     import duckdb
 
-    deadline = time.monotonic() + PATIENCE_SECONDS
     try:
-        with _TURN, scratch() as db:
-            while True:
-                try:
-                    attach(db, path, "catalogue", write=write)
-                    break
-                except duckdb.IOException as error:
-                    if not any(sign in str(error) for sign in _TAKEN):
-                        raise
-                    if time.monotonic() > deadline:
-                        raise NearpixError(
-                            f"another program holds {path} open; close it and try again"
-                        ) from error
-                    time.sleep(0.02)
-            db.execute("USE catalogue")
-            yield db
+        with _TURN:
+            # Starting an engine takes ten times as long as a visit, so one that ends well is kept.
+            db = _IDLE.pop(os.getpid(), None) or engine()
+            try:
+                _wait_and_attach(db, path, write)
+                with db.cursor() as cursor:
+                    yield cursor.execute("USE catalogue; SET enable_progress_bar = false")
+                db.execute("DETACH catalogue")
+            except BaseException:
+                db.close()
+                raise
+            _IDLE[os.getpid()] = db
     except (duckdb.OperationalError, duckdb.FatalException, duckdb.CatalogException) as error:
         cause = str(error).splitlines()[0].rstrip(".!")
         remedy = "check the disk's free space" if write else "restore it, or ingest into a new one"
         action = "write" if write else "read"
         raise NearpixError(f"cannot {action} the index {path}: {cause}; {remedy}") from error
+
+
+def _wait_and_attach(db: "Connection", path: Path, write: bool) -> None:
+    import duckdb
+
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            attach(db, path, "catalogue", write=write)
+            return
+        except duckdb.IOException as error:
+            if not any(sign in str(error) for sign in _TAKEN):
+                raise
+            if time.monotonic() > deadline:
+                raise NearpixError(
+                    f"another program holds {path} open; close it and try again"
+                ) from error
+            time.sleep(0.01)

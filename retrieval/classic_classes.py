@@ -17,7 +17,7 @@ MOST_CLASSES = 64
 
 def summarise(patches: Array) -> Array:
     """An array of `CLASS`, from probe bytes of shape (patches, probes)."""
-    columns = np.ascontiguousarray(patches.T, np.float32)
+    columns = np.ascontiguousarray(patches.T, np.int16)
     centres, sizes, radii = _cover(columns, periods(CLASSIC), EPSILON * STEPS / 2, MOST_CLASSES)
     classes = np.empty(len(sizes), CLASS)
     classes["centre"], classes["size"], classes["radius"] = centres.T, sizes, radii
@@ -27,10 +27,10 @@ def summarise(patches: Array) -> Array:
 @kernel
 def _cover(parts: Array, periods: Array, reach: float, most: int) -> tuple[Array, Array, Array]:
     probes, count = parts.shape
-    gaps = np.full(count, np.inf, np.float32)
+    gaps = np.full(count, 2**15 - 1, np.int16)
     homes = np.zeros(count, np.int64)
-    row = np.empty(count, np.float32)
-    centres = np.empty((probes, most), np.float32)
+    row = np.empty(count, np.int16)
+    centres = np.empty((probes, most), np.int16)
     classes, leader = 0, 0
     while classes < most and (classes == 0 or gaps[leader] > reach):
         for probe in range(probes):
@@ -50,14 +50,14 @@ def _cover(parts: Array, periods: Array, reach: float, most: int) -> tuple[Array
         for j in range(count):
             step = parts[probe, j] - centres[probe, homes[j]]
             shifts[probe, homes[j]] += (step + period / 2) % period - period / 2 if period else step
-    radii = np.zeros(classes, np.float32)
-    mean = np.empty((probes, 1), np.float32)
+    radii = np.zeros(classes, np.int16)
+    mean = np.empty((probes, 1), np.int16)
     for home in range(classes):
         for probe in range(probes):
             value = np.rint(centres[probe, home] + shifts[probe, home] / sizes[home])
             mean[probe, 0] = value % periods[probe] if periods[probe] else value
         taxicab.distances(mean, 0, parts, periods, row)
-        radius = 0.0
+        radius = 0
         for j in range(count):
             if homes[j] == home:
                 radii[home], radius = max(radii[home], gaps[j]), max(radius, row[j])

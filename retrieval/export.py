@@ -73,7 +73,7 @@ def _write_parquet(out: Path, paths: list[bytes], columns: dict[str, Array], val
     table["sha256"] = table["sha256"].astype(object)
     select = f"SELECT path, path_bytes, {', '.join(columns)}, [{', '.join(axes)}] AS vector FROM t"
     try:
-        with database.scratch() as db:
+        with database.engine() as db:
             db.register("t", table)
             db.execute(
                 f"COPY ({select}) TO {database.literal(out)} (FORMAT parquet, ROW_GROUP_SIZE 8192)"

@@ -52,7 +52,7 @@ def open_image(data: bytes, name: str) -> Image.Image:
     if data.startswith(b"\xff\xd8"):
         # With an end marker, a JPEG that was cut short decodes as far as it goes.
         data = data if data.endswith(b"\xff\xd9") else data + b"\xff\xd9"
-    elif name.lower().endswith(RAW_SUFFIXES):
+    elif name.lower().endswith(RAW_SUFFIXES) and not data.startswith((b"\x89PNG", b"RIFF")):
         return _raw_preview(data)
     try:
         image = _open(data)

@@ -50,7 +50,8 @@ class Probes:
 
 def custom_sets(parts: Sequence[Array]) -> Sets:
     check_widths(parts)
-    return TaxicabSets(lambda: (parts, [np.ones(len(one)) for one in parts]))
+    counts = np.array([len(one) for one in parts])
+    return TaxicabSets(lambda: (np.concatenate(parts), np.ones(counts.sum()), counts))
 
 
 def check_widths(parts: Sequence[Array]) -> None:

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -29,7 +30,6 @@ class Job:
     data: bytes = b""
     sha256: str = ""
     outcome: Described | Refused | None = None
-    future: Future[Described | Refused] | None = None
 
 
 def read(found: Found) -> Job:
@@ -46,54 +46,66 @@ def process(
     files: Iterable[Found], known: Container[str], settings: Settings, workers: Workers
 ) -> Iterator[Job]:
     """Finished jobs, in order. The caller adds to `known` the hash of each that it stores."""
-    running: set[str] = set()
+    crew = _Crew(workers, settings)
 
-    def start(job: Job) -> None:
-        name = os.fsdecode(os.path.basename(job.found[0]))
-        try:
-            job.future = workers.executor().submit(describe_file, job.data, name, settings)
-        except workers.deaths as death:
-            job.future = Future()
-            job.future.set_exception(death)
-
-    def begun(jobs: Iterable[Job]) -> Iterator[tuple[Job, int]]:
-        for job in jobs:
-            if job.outcome is None and job.sha256 not in known and job.sha256 not in running:
-                running.add(job.sha256)
-                start(job)
-            yield job, len(job.data)
-
-    def finish(job: Job) -> Described | Refused:
-        # A death takes innocent jobs with it. Only a file that kills twice more is blamed, and
-        # while it is tried again, nothing new starts.
-        for _ in range(3):
-            if job.future is None:
-                start(job)
-            try:
-                assert job.future is not None
-                return job.future.result()
-            except workers.deaths:
-                job.future = None
-                revive()
-        return Refused("it crashed the decoder", final=False)
-
-    def revive() -> None:
-        for _ in range(3):
-            workers.recover()
-            try:
-                workers.executor().submit(describe_file, _BLANK, "", settings).result()
-                return
-            except workers.deaths:
-                continue
-        raise NearpixError("the workers die on any image; if memory is short, try --workers 1")
+    def begun(job: Job) -> tuple[Job, int]:
+        if job.outcome is None and job.sha256 not in known:
+            crew.start(job)
+        return job, len(job.data)
 
     with ThreadPoolExecutor(_READERS) as readers:
         reads = _ahead(((readers.submit(read, found), found[1]) for found in files), _READERS)
-        for job in _ahead(begun(future.result() for future in reads), 8 * workers.count):
+        for job in _ahead((begun(future.result()) for future in reads), 8 * workers.count):
             if job.outcome is None and job.sha256 not in known:
-                job.outcome = finish(job)
-            running.discard(job.sha256)
+                job.outcome = crew.finish(job)
             yield job
+
+
+class _Crew:
+    """Describes each distinct content once, and carries on when a worker dies."""
+
+    def __init__(self, workers: Workers, settings: Settings) -> None:
+        self._workers, self._settings = workers, settings
+        self._running: dict[str, tuple[Job, Future[Described | Refused]]] = {}
+
+    def start(self, job: Job) -> None:
+        if job.sha256 not in self._running:
+            self._running[job.sha256] = job, self._submit(job)
+
+    def finish(self, job: Job) -> Described | Refused:
+        self.start(job)
+        with suppress(*self._workers.deaths):
+            return self._running.pop(job.sha256)[1].result()
+        # A death takes innocent jobs with it, so a file is blamed only if it also kills alone.
+        others, outcome = [other for other, _ in self._running.values()], None
+        self._running.clear()
+        self._revive()
+        for _ in range(2):
+            if outcome is None:
+                try:
+                    outcome = self._submit(job).result()
+                except self._workers.deaths:
+                    self._revive()
+        for other in others:
+            self.start(other)
+        return outcome or Refused("it crashed the decoder", final=False)
+
+    def _submit(self, job: Job) -> Future[Described | Refused]:
+        name = os.fsdecode(os.path.basename(job.found[0]))
+        try:
+            return self._workers.executor().submit(describe_file, job.data, name, self._settings)
+        except self._workers.deaths as death:
+            failed: Future[Described | Refused] = Future()
+            failed.set_exception(death)
+            return failed
+
+    def _revive(self) -> None:
+        for _ in range(3):
+            self._workers.recover()
+            with suppress(*self._workers.deaths):
+                self._submit(Job((b"", 0, 0), _BLANK)).result()
+                return
+        raise NearpixError("the workers die on any image; if memory is short, try --workers 1")
 
 
 def _ahead(items: Iterable[tuple[Item, int]], most: int) -> Iterator[Item]:

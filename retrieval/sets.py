@@ -5,7 +5,7 @@ part with weight 0, which changes no measure.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -66,10 +66,11 @@ class Sets(ABC):
 
     @abstractmethod
     def within(self, others: Self, epsilon: float) -> tuple[Array, Array]:
-        """The others' weight around each of our parts, and our weight around each of theirs.
+        """The others' weight around each part of this one image, and its weight around theirs."""
 
-        This batch is one image, or is `others` itself; then each image meets only itself.
-        """
+    @abstractmethod
+    def within_self(self, epsilon: float) -> Array:
+        """Each image's own weight around each of its parts."""
 
 
 class EuclideanSets(Sets):
@@ -114,6 +115,9 @@ class EuclideanSets(Sets):
             "ijm,mi->mj", counted, ours
         )
 
+    def within_self(self, epsilon: float) -> Array:
+        return self.within(self, epsilon)[0]
+
     @cached_property
     def _squares(self) -> Array:
         return np.asarray(np.einsum("mkd,mkd->km", self._steps, self._steps))
@@ -136,11 +140,11 @@ def learned_sets(read: Reader) -> EuclideanSets:
 
 
 class TaxicabSets(Sets):
-    """L1 distance, and a hard ε. `load` gives each image's parts and their sizes."""
+    """L1 distance, and a hard ε. `load` gives all parts, their sizes, and each image's count."""
 
     def __init__(
         self,
-        load: Callable[[], tuple[Sequence[Array], Sequence[Array]]],
+        load: Callable[[], tuple[Array, Array, Array]],
         *,
         steps: float = 1,
         periods: Array | None = None,
@@ -150,12 +154,12 @@ class TaxicabSets(Sets):
 
     @cached_property
     def _padded(self) -> tuple[Array, Array]:
-        parts, sizes = self._load()
-        counts = np.array([len(one) for one in parts])
+        parts, sizes, counts = self._load()
+        kind = np.result_type(parts, np.int16)
         real = np.arange(counts.max()) < counts[:, None]
         places = (counts.cumsum() - counts)[:, None] + real * np.arange(counts.max())
-        columns = np.ascontiguousarray(np.concatenate(parts)[places].swapaxes(1, 2), np.float32)
-        return columns, _shares(np.concatenate(sizes)[places] * real)
+        columns = np.ascontiguousarray(parts.take(places, axis=0).swapaxes(1, 2), kind)
+        return columns, _shares(sizes[places] * real)
 
     @cached_property
     def _periods(self) -> Array:
@@ -196,13 +200,21 @@ class TaxicabSets(Sets):
         from nearpix.retrieval import taxicab
 
         ours, theirs = taxicab.nearest(self._padded[0][0], others._padded[0], self._periods)
-        return ours / self._scale, theirs / self._scale
+        return ours / np.float32(self._scale), theirs / np.float32(self._scale)
 
     def within(self, others: Self, epsilon: float) -> tuple[Array, Array]:
         from nearpix.retrieval import taxicab
 
-        reach = np.float32(epsilon * self._scale)
-        return taxicab.within(*self._padded, *others._padded, self._periods, reach)
+        (x,), (weights,) = self._padded
+        return taxicab.within(x, weights, *others._padded, self._periods, self._reach(epsilon))
+
+    def within_self(self, epsilon: float) -> Array:
+        from nearpix.retrieval import taxicab
+
+        return taxicab.within_self(*self._padded, self._periods, self._reach(epsilon))
+
+    def _reach(self, epsilon: float) -> np.float32:
+        return np.float32(epsilon * self._scale)
 
 
 class ClassicSets(TaxicabSets):
@@ -212,16 +224,17 @@ class ClassicSets(TaxicabSets):
         super().__init__(self._unpack, steps=probes.STEPS, periods=probes.periods(names))
         self._read, self._names, self._exact = read, names, exact
 
-    def _unpack(self) -> tuple[list[Array], list[Array]]:
-        chosen = np.flatnonzero(np.isin(probes.CLASSIC, self._names))
+    def _unpack(self) -> tuple[Array, Array, Array]:
+        blobs = list(self._read("patches" if self._exact else "classes"))
         if self._exact:
-            shape = (-1, len(probes.CLASSIC))
-            parts = [np.frombuffer(blob, np.uint8).reshape(shape) for blob in self._read("patches")]
-            sizes = [np.ones(len(one)) for one in parts]
+            parts = np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, len(probes.CLASSIC))
+            sizes = np.ones(len(parts), np.uint16)
         else:
-            classes = [np.frombuffer(blob, probes.CLASS) for blob in self._read("classes")]
-            parts, sizes = [one["centre"] for one in classes], [one["size"] for one in classes]
-        return [one[:, chosen] for one in parts], sizes
+            classes = np.frombuffer(b"".join(blobs), probes.CLASS)
+            parts, sizes = classes["centre"], classes["size"]
+        lengths = np.array([len(blob) for blob in blobs])
+        chosen = [probes.CLASSIC.index(name) for name in self._names]
+        return parts.take(chosen, axis=1), sizes, lengths * len(parts) // lengths.sum()
 
     @cached_property
     def histograms(self) -> Array:

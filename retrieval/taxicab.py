@@ -1,7 +1,8 @@
 """Compiled loops over L1 distances, for every measure on classic or custom probes.
 
-A set is passed as (probes, parts) in float32, so that the inner loops run along the parts.
-`periods` has the length of each circular probe's circle, and 0 for the others.
+A set is passed as (probes, parts), so that the inner loops run along the parts. Classic probes
+are int16, which fits twice as many in a register as the float32 of custom ones. `periods` has the
+length of each circular probe's circle, and 0 for the others, in the same type.
 """
 
 import numpy as np
@@ -9,63 +10,105 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.retrieval.jit import kernel
 
+_BLOCK = 64
+
 
 @kernel
 def distances(x: Array, part: int, y: Array, periods: Array, out: Array) -> None:
-    """Fill `out` with the distances from one part of x to every part of y."""
-    out[:] = 0
-    for probe in range(len(periods)):
-        value, period, others = x[probe, part], periods[probe], y[probe]
+    """Fill `out` with the distances from one part of x to the last `len(out)` parts of y."""
+    # Numba widens small integers at each step; narrowing them again keeps the vectors full.
+    number, first = out.dtype.type, np.uint64(y.shape[1] - len(out))
+    count = np.uint64(len(out))
+    for j in range(count):
+        out[j] = 0
+    probe = 0
+    while probe < len(periods):
+        a, period = x[probe, part], periods[probe]
         if period:
-            for j in range(len(out)):
-                gap = abs(value - others[j])
-                out[j] += min(gap, period - gap)
+            for j in range(count):
+                gap = number(abs(number(a - y[probe, first + j])))
+                out[j] += min(gap, number(period - gap))
+        elif probe + 3 < len(periods) and not (
+            periods[probe + 1] or periods[probe + 2] or periods[probe + 3]
+        ):
+            b, c, d = x[probe + 1, part], x[probe + 2, part], x[probe + 3, part]
+            for j in range(count):
+                out[j] += (
+                    abs(number(a - y[probe, first + j]))
+                    + abs(number(b - y[probe + 1, first + j]))
+                    + abs(number(c - y[probe + 2, first + j]))
+                    + abs(number(d - y[probe + 3, first + j]))
+                )
+            probe += 3
         else:
-            for j in range(len(out)):
-                out[j] += abs(value - others[j])
+            for j in range(count):
+                out[j] += abs(number(a - y[probe, first + j]))
+        probe += 1
 
 
 @kernel
 def nearest(x: Array, ys: Array, periods: Array) -> tuple[Array, Array]:
     """For each set y: how far each part of x is from y, and each part of y from x."""
-    from_x = np.empty((len(ys), x.shape[1]), np.float32)
-    from_y = np.full((len(ys), ys.shape[2]), np.inf, np.float32)
-    row = np.empty(ys.shape[2], np.float32)
-    # Floats that are not negative sort as their bits do, and an integer minimum vectorises.
-    bits, from_x_bits = row.view(np.int32), from_x.view(np.int32)
+    from_x = np.empty((len(ys), x.shape[1]), ys.dtype)
+    from_y = np.empty((len(ys), ys.shape[2]), ys.dtype)
+    row = np.empty(ys.shape[2], ys.dtype)
     for index in range(len(ys)):
-        best = from_y[index]
+        y, best = ys[index], from_y[index]
+        distances(x, 0, y, periods, best)
         for i in range(x.shape[1]):
-            distances(x, i, ys[index], periods, row)
-            least = bits[0]
+            distances(x, i, y, periods, row)
+            least = row[0]
             for j in range(len(row)):
-                least = min(least, bits[j])
-            for j in range(len(row)):
-                best[j] = min(best[j], row[j])
-            from_x_bits[index, i] = least
+                least, best[j] = min(least, row[j]), min(best[j], row[j])
+            from_x[index, i] = least
     return from_x, from_y
 
 
 @kernel
 def within(
-    xs: Array, x_weights: Array, ys: Array, y_weights: Array, periods: Array, epsilon: np.float32
+    x: Array, x_weights: Array, ys: Array, y_weights: Array, periods: Array, epsilon: np.float32
 ) -> tuple[Array, Array]:
-    """For each pair: y's weight within ε of each part of x, and x's within ε of each part of y.
-
-    `xs` has one set for each y, or one for all.
-    """
-    around_x = np.empty((len(ys), xs.shape[2]), np.float32)
+    """For each set y: its weight within ε of each part of x, and x's within ε of each of its."""
+    around_x = np.empty((len(ys), x.shape[1]), np.float32)
     around_y = np.zeros((len(ys), ys.shape[2]), np.float32)
-    row = np.empty(ys.shape[2], np.float32)
+    row = np.empty(ys.shape[2], ys.dtype)
     for index in range(len(ys)):
-        mate = index % len(xs)
-        weights, sums = y_weights[index], around_y[index]
-        for i in range(xs.shape[2]):
-            distances(xs[mate], i, ys[index], periods, row)
-            total, own = np.float32(0), x_weights[mate, i]
-            for j in range(len(row)):
-                near = np.float32(row[j] <= epsilon)
-                total += near * weights[j]
-                sums[j] += near * own
-            around_x[index, i] = total
+        y, weights, sums = ys[index], y_weights[index], around_y[index]
+        for i in range(x.shape[1]):
+            distances(x, i, y, periods, row)
+            around_x[index, i] = _exchange(row, epsilon, x_weights[i], weights, sums)
     return around_x, around_y
+
+
+@kernel
+def within_self(ys: Array, y_weights: Array, periods: Array, epsilon: np.float32) -> Array:
+    """For each set: its own weight within ε of each of its parts."""
+    parts = ys.shape[2]
+    around = np.zeros((len(ys), parts), np.float32)
+    others = np.zeros((len(ys), parts), np.float32)
+    row = np.empty(parts, ys.dtype)
+    for index in range(len(ys)):
+        y = ys[index]
+        # Distance is symmetric, so a block of parts meets only itself and the later blocks.
+        for start in range(0, parts, _BLOCK):
+            tail, weights, sums = row[start:], y_weights[index, start:], others[index, start:]
+            for i in range(start, min(start + _BLOCK, parts)):
+                distances(y, i, y, periods, tail)
+                around[index, i] += _exchange(tail, epsilon, y_weights[index, i], weights, sums)
+            for j in range(start + _BLOCK, parts):
+                around[index, j] += others[index, j]
+                others[index, j] = 0
+    return around
+
+
+@kernel
+def _exchange(
+    row: Array, epsilon: np.float32, own: float, weights: Array, sums: Array
+) -> np.float32:
+    """Add `own` to the sums of the parts within ε, and return their weight."""
+    total = np.float32(0)
+    for j in range(len(row)):
+        near = np.float32(1) if np.float32(row[j]) <= epsilon else np.float32(0)
+        total += near * weights[j]
+        sums[j] += near * own
+    return total

@@ -39,7 +39,7 @@ class Walk:
     def files(self) -> Iterator[Found]:
         """Every image file, once. A linked folder is followed unless a root covers it."""
         visited: set[tuple[int, int]] = set()
-        pending, excluded = [self.root], _matcher(self.excludes)
+        pending, excluded = [self.root], _matcher(self.excludes, self.root)
         while pending:
             folder = pending.pop()
             try:
@@ -104,13 +104,17 @@ def images_in(folder: Path) -> list[Path]:
     return [Path(os.fsdecode(path)) for path in found]
 
 
-def _matcher(patterns: Sequence[str]) -> Callable[[bytes], object] | None:
-    """Shell patterns, matched against the end of a path from any of its separators."""
+def _matcher(patterns: Sequence[str], root: bytes) -> Callable[[bytes], object] | None:
+    """Shell patterns. A relative one may match from any folder at or below the root."""
     if not patterns:
         return None
-    ends = (os.path.normcase(os.path.normpath(os.path.expanduser(p))) for p in patterns)
-    whole = [end if os.path.isabs(end) else f"*{os.sep}{end}" for end in ends]
-    # A name such as "[raw]" is also taken as it stands.
-    either = "|".join(fnmatch.translate(f) for w in whole for f in (w, w.replace("[", "[[]")))
-    pattern = re.compile(either)
-    return lambda path: pattern.match(os.path.normcase(os.fsdecode(path)))
+    below = (
+        re.escape(os.path.normcase(os.fsdecode(as_prefix(root)))) + f"(?s:.*{re.escape(os.sep)})?"
+    )
+    choices = []
+    for pattern in (os.path.normcase(os.path.normpath(os.path.expanduser(p))) for p in patterns):
+        # A name such as "[raw]" is also taken as it stands.
+        for form in (pattern, pattern.replace("[", "[[]")):
+            choices.append(below * (not os.path.isabs(form)) + fnmatch.translate(form))
+    either = re.compile("|".join(choices))
+    return lambda path: either.match(os.path.normcase(os.fsdecode(path)))

@@ -38,4 +38,4 @@ def _neighbourhoods(x: Sets, ys: Sets, epsilon: float) -> tuple[Array, Array, Ar
 
 
 def _own(sets: Sets, epsilon: float) -> Array:
-    return sets.remember(("own", epsilon), lambda: sets.within(sets, epsilon)[0])
+    return sets.remember(("own", epsilon), lambda: sets.within_self(epsilon))

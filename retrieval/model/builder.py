@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-_RUNTIME_OPERATORS = ("DynamicQuantizeMatMul", "FusedMatMul")
+_RUNTIME_OPERATORS = ("FastGelu", "FusedMatMul", "MatMulIntegerToFloat")
 
 
 class Builder:

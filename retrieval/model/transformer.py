@@ -49,9 +49,9 @@ class _Transformer:
             x = g("Add", x, change)
             if layer in self.detail.keep:
                 x, attention = self.merge(x, attention, self.detail.keep[layer] + 1)
-            hidden = self.normed_linear(x, f"{name}.norm2", *self.pair(f"{name}.mlp.fc1"))
+            (hidden,) = self.normed_linear(x, f"{name}.norm2", *self.pair(f"{name}.mlp.fc1"))
             down = self.pair(f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"])
-            x = g("Add", x, self.linear(g("Gelu", hidden), *down))
+            x = g("Add", x, *self.linear(g("FastGelu" if self.ranges else "Gelu", hidden), *down))
         tokens = g("LayerNormalization", x, *self.pair("layernorm"), epsilon=1e-6)
         outputs = {"tokens": tokens, "attention": attention, "sizes": self.sizes}
         outputs |= self.taps if self.ranges is None else {}
@@ -79,18 +79,17 @@ class _Transformer:
         # A row of attention sums to 1, so balancing the values balances what is mixed from them.
         value, value_bias = self.pair(f"{inner}.value", 1 / scale)
         three = query, self.pair(f"{inner}.key"), (value, value_bias - centre / scale)
-        mixed = self.normed_linear(
-            x, f"{name}.norm1", *map(np.concatenate, zip(*three, strict=True))
-        )
-        heads = g("Transpose", g("Reshape", mixed, [self.count, 3 * HEADS, -1]), perm=[1, 0, 2])
-        queries, keys, values = g.several(3, "Split", heads, axis=0, num_outputs=3)
-        scores = g("FusedMatMul", queries, keys, transB=1)
+        weight, bias = map(np.concatenate, zip(*three, strict=True))
+        heads = self.normed_linear(x, f"{name}.norm1", weight, bias, pieces=3)
+        queries, keys, values = (g("Reshape", one, [self.count, HEADS, -1]) for one in heads)
+        # These flags read each head in place, where a Transpose would copy.
+        scores = g("FusedMatMul", queries, keys, transB=1, transBatchA=1, transBatchB=1)
         if self.count <= self.detail.side**2:
             scores = g("Add", scores, g("Reshape", g("Log", self.sizes), [-1]))
         shares = g("Softmax", scores, axis=-1)
-        joined = g("Transpose", g("MatMul", shares, values), perm=[1, 0, 2])
+        joined = g("Transpose", g("FusedMatMul", shares, values, transBatchB=1), perm=[1, 0, 2])
         self.taps[inner] = g("Reshape", joined, [self.count, WIDTH])
-        change = self.linear(self.taps[inner], out[0] * scale, out[1] + out[0] @ centre)
+        (change,) = self.linear(self.taps[inner], out[0] * scale, out[1] + out[0] @ centre)
         return change, g("ReduceMean", g("Gather", shares, 0, axis=1), [0], keepdims=0)
 
     def merge(self, x: str, attention: str, count: int) -> tuple[str, str]:
@@ -107,30 +106,36 @@ class _Transformer:
         distance = g("Sub", 1.001, g("ReduceMax", rivals, [1], keepdims=0))
         cost = g("Add", g("Mul", distance, g("Sqrt", attention)), first * 1e6)
         _, kept = g.several(2, "TopK", cost, [count])
-        class_token_alone = np.outer(np.where(first, -_NEVER, _NEVER), np.arange(count) == 0)
-        choices = g("Add", g("Gather", cosines, kept, axis=1), class_token_alone)
-        homes = g("ArgMax", choices, axis=1, keepdims=1)
-        members = g("Cast", g("Equal", g("Reshape", homes, [1, -1]), np.c_[:count]), to=1)
+        class_token_alone = np.outer(np.arange(count) == 0, np.where(first, -_NEVER, _NEVER))
+        choices = g("Add", g("Gather", cosines, kept), class_token_alone)
+        homes = g("ArgMax", choices, axis=0, keepdims=1)
+        members = g("Cast", g("Equal", homes, np.c_[:count]), to=1)
         # Not ScatterND, which is cheaper, but whose sums depend on the order of its threads.
         totals = g("MatMul", members, g("Mul", x, self.sizes))
         self.sizes, self.count = g("Max", g("MatMul", members, self.sizes), 1e-6), count
         return g("Div", totals, self.sizes), g("MatMul", members, attention)
 
-    def normed_linear(self, x: str, norm: str, weight: Array, bias: Array) -> str:
+    def normed_linear(
+        self, x: str, norm: str, weight: Array, bias: Array, pieces: int = 1
+    ) -> list[str]:
         centre, scale = self.balance(norm, weight)
         gain, shift = self.pair(norm)
         self.taps[norm] = self.graph(
             "LayerNormalization", x, gain / scale, (shift - centre) / scale, epsilon=1e-6
         )
-        return self.linear(self.taps[norm], weight * scale, bias + weight @ centre)
+        return self.linear(self.taps[norm], weight * scale, bias + weight @ centre, pieces)
 
-    def linear(self, x: str, weight: Array, bias: Array) -> str:
+    def linear(self, x: str, weight: Array, bias: Array, pieces: int = 1) -> list[str]:
+        """x·weightᵀ + bias, with its columns cut into equal pieces."""
+        g, layers = self.graph, zip(np.split(weight, pieces), np.split(bias, pieces), strict=True)
         if self.ranges is None:
-            return self.graph("Gemm", x, weight.T, bias)
-        # Seven bits: with eight, AVX2's multiply-and-add of byte pairs would saturate.
-        step = np.abs(weight).max(axis=1) / 64 + 1e-12
-        whole = np.rint(weight.T / step).astype(np.int8)
-        return self.graph("DynamicQuantizeMatMul", x, whole, step, "", bias)
+            return [g("Gemm", x, w.T, b) for w, b in layers]
+        whole, step, zero = g.several(3, "DynamicQuantizeLinear", x)
+        quantised = [(*_seven_bits(w), b) for w, b in layers]
+        return [
+            g("MatMulIntegerToFloat", whole, w, step, steps, zero, "", b)
+            for w, steps, b in quantised
+        ]
 
     def balance(self, tap: str, weight: Array) -> tuple[Array, Array]:
         """The centre and scale that share each channel's range between input and weights."""
@@ -144,3 +149,9 @@ class _Transformer:
         """A layer's weight and bias, with each output multiplied by its `gain`."""
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return (weight, bias) if gain is None else (weight * gain[:, None], bias * gain)
+
+
+def _seven_bits(weight: Array) -> tuple[Array, Array]:
+    """Whole weights, and each output's step. With eight bits, AVX2's sums would saturate."""
+    steps = np.abs(weight).max(axis=1) / 64 + 1e-12
+    return np.rint(weight.T / steps).astype(np.int8), steps

@@ -45,7 +45,7 @@ def to_bytes(values: Array) -> Array:
 
 def periods(names: tuple[str, ...]) -> Array:
     """For each probe, the stored steps in its circle, or 0 if it is not circular."""
-    return np.array([STEPS * (name in CIRCULAR) for name in names], np.float32)
+    return np.array([STEPS * (name in CIRCULAR) for name in names], np.int16)
 
 
 def select(names: str) -> tuple[str, ...]:

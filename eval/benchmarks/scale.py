@@ -1,0 +1,117 @@
+"""How nearpix behaves as an archive grows. Each command takes a folder of real photos."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import psutil
+import typer
+
+from nearpix.eval.benchmarks import synthetic
+from nearpix.eval.benchmarks.timing import NEARPIX, markdown, median_seconds, seconds, timed
+from nearpix.index.catalogue import DESCRIPTIONS
+from nearpix.retrieval import Archive, Description, describe
+from nearpix.retrieval.candidates import SCANS_BEFORE_GRAPH
+
+app = typer.Typer()
+FULL_UP_TO = 100_000
+
+
+@app.command()
+def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = None) -> None:
+    """Refreshing, growing and searching indexes of mixed descriptions."""
+    mixer = synthetic.Mixer(photos)
+    queries = [describe(path) for path in mixer.queries]
+    for query in queries:
+        query.read("learned")
+
+    def rows() -> Iterator[list[object]]:
+        for count in size or (1000, 10_000, 100_000, 1_000_000):
+            with tempfile.TemporaryDirectory() as scratch:
+                columns = DESCRIPTIONS if count <= FULL_UP_TO else ["learned"]
+                archive = mixer.archive(Path(scratch), count, columns)
+                fit, peak = _watched([NEARPIX, "ingest", "--index", archive.folder])
+                kilobytes = f"{archive.info().bytes / count / 1000:.1f}"
+                walk = median_seconds(partial(_bare_walk, f"{scratch}/photos"), 3)
+                refresh = median_seconds(archive.ingest, 3)
+                cold = median_seconds(
+                    partial(timed, [NEARPIX, "query", mixer.queries[0], "--index", archive.folder]),
+                    5,
+                )
+                warm = _warm_search(archive, queries)
+                synthetic.write_crops(photos, Path(scratch, "photos/new"), 100)
+                add = timed([NEARPIX, "ingest", "--index", archive.folder])
+                times = (f"{figure:.3g}" for figure in (walk, refresh, add, cold, *warm))
+                yield [f"{count:,}", kilobytes, f"{fit:.0f}", f"{peak:.2f}", *times]
+
+    header = "images, KB an image, full fit s, its peak GB, bare walk s, refresh s, add 100 s, "
+    markdown((header + "cold query s, bare scan ms, warm search ms, recall").split(", "), rows())
+
+
+@app.command()
+def ingest(photos: Path) -> None:
+    """Time for each image, and peak memory, on real files with two workers."""
+
+    def rows() -> Iterator[list[str]]:
+        for count in (1000, 10_000):
+            with tempfile.TemporaryDirectory() as scratch:
+                synthetic.write_crops(photos, Path(scratch, "photos"), count)
+                index = Path(scratch, "index")
+                took, peak = _watched(
+                    [NEARPIX, "ingest", f"{scratch}/photos", "--index", index, "--workers", "2"]
+                )
+                kilobytes = Archive(index).info().bytes / count / 1000
+                yield [
+                    f"{count:,}",
+                    f"{1000 * took / count:.1f}",
+                    f"{peak:.2f}",
+                    f"{kilobytes:.1f}",
+                ]
+
+    markdown(["files", "ms an image", "peak GB", "KB an image"], rows())
+
+
+def _bare_walk(root: str) -> None:
+    for folder, _, names in os.walk(root):
+        for name in names:
+            os.stat(os.path.join(folder, name))
+
+
+def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, float, float]:
+    """The ms of a bare scan and of a search, and the search's share of a scan's top 20."""
+    for query in queries[: SCANS_BEFORE_GRAPH + 1]:
+        archive.query(query)
+    vectors = np.array(archive.search().snapshot["vectors"])
+    scan = median_seconds(lambda: np.argpartition(vectors @ vectors[0], -20)[-20:], 21)
+    warm = statistics.median(seconds(partial(archive.query, query, top=20)) for query in queries)
+    found, truth = (
+        [archive.query(q, top=20, use_graph=graph).files for q in queries]
+        for graph in (None, False)
+    )
+    return 1000 * scan, 1000 * warm, float(np.mean(list(map(np.isin, truth, found))))
+
+
+def _watched(command: Sequence[str | Path]) -> tuple[float, float]:
+    """A command's seconds, and the peak GB of all its processes, without mapped files."""
+    start, peak = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                sizes = [process.memory_info() for process in (run, *run.children(recursive=True))]
+                peak = max(peak, sum(size.rss - getattr(size, "shared", 0) for size in sizes))
+            time.sleep(0.1)
+    if run.returncode:
+        raise subprocess.CalledProcessError(run.returncode, command)
+    return time.perf_counter() - start, peak / 1e9
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,78 @@
+"""Large archives made from small ones: indexes of mixed descriptions, and folders of crops."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+
+from nearpix.index.arrays import Array
+from nearpix.index.catalogue import DESCRIPTIONS, Change, File, Image
+from nearpix.retrieval import Archive, learned_classes
+from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.vectors import unit
+from nearpix.retrieval.walk import images_in
+
+NOISE = 0.3
+_BATCH = 2048
+
+
+class Mixer:
+    """Made-up images from the real ones of a folder, less the `queries` that are kept out.
+
+    A learned summary is w·a + (1 − w)·b for two real ones, with w uniform in [0.5, 1], plus a
+    Gaussian offset of length `NOISE`. The other descriptions are a's.
+    """
+
+    def __init__(self, folder: Path, queries: int = 100) -> None:
+        archive = Archive.cached(folder, Settings())
+        archive.ingest(folder)
+        search, self._random = archive.search(), np.random.default_rng(0)
+        files = self._random.permutation(len(search.paths))
+        self.queries = [Path(os.fsdecode(search.paths[file])) for file in files[:queries]]
+        rows = np.setdiff1d(search.paths.rows, search.paths.rows[files[:queries]])
+        ids = search.snapshot["ids"][rows]
+        self._real = {column: archive.catalogue.read(column, ids) for column in DESCRIPTIONS}
+        self._summaries = np.frombuffer(b"".join(self._real["learned"]), learned_classes.SUMMARY)
+
+    def archive(self, folder: Path, count: int, columns: Sequence[str] = DESCRIPTIONS) -> Archive:
+        """An index in `folder`, of `count` files that exist, empty, in its folder `photos`."""
+        archive, photos = Archive(folder / "index"), folder.resolve() / "photos"
+        archive.folder.mkdir(parents=True)
+        archive.catalogue.create(asdict(Settings()))
+        for start in range(0, count, _BATCH):
+            change, album = Change(roots=[os.fsencode(photos)]), photos / f"album {start}"
+            album.mkdir(parents=True)
+            mixed = zip(*self._mix(min(_BATCH, count - start)), strict=True)
+            for number, (source, summary) in enumerate(mixed, start + 1):
+                (path := album / f"IMG_{number:07}.jpg").touch()
+                stored = {column: self._real[column][source] for column in columns}
+                stored["learned"] = summary.tobytes()
+                sha256 = hashlib.sha256(stored["learned"]).hexdigest()
+                change.images.append(Image(number, sha256, 384, 256, stored))
+                change.files.append(File(os.fsencode(path), 0, path.stat().st_mtime_ns, number))
+            archive.catalogue.commit(change)
+        return archive
+
+    def _mix(self, count: int) -> tuple[Array, Array]:
+        a, b = self._random.integers(len(self._summaries), size=(2, count))
+        share = self._random.uniform(0.5, 1, (count, 1, 1)).astype(np.float32)
+        centres, mixed = self._summaries["centres"], self._summaries[a]
+        offsets = NOISE * unit(self._random.normal(size=(count, 1, centres.shape[2])))
+        parts = unit(unit(share * centres[a] + (1 - share) * centres[b]) + offsets)
+        mixed["centres"] = np.rint(parts * learned_classes.STEPS).clip(-127, 127)
+        return a, mixed
+
+
+def write_crops(source: Path, folder: Path, count: int, seed: int = 0) -> None:
+    """Distinct JPEG files, each most of one of the photos in `source`."""
+    paths, random = images_in(source), np.random.default_rng(seed)
+    folder.mkdir(parents=True)
+    for number in range(count):
+        image = PIL.Image.open(paths[random.integers(len(paths))]).convert("RGB")
+        left, top, right, bottom = random.uniform(0, 0.15, 4) * (image.size * 2)
+        part = image.crop((left, top, image.width - right, image.height - bottom))
+        part.save(folder / f"{number}.jpg", quality=90, comment=f"{seed} {number}")

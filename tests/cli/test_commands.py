@@ -1,0 +1,176 @@
+import csv
+import io
+import os
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import drawing, installed, json_lines
+
+from nearpix.retrieval import Archive
+from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.text import write_csv
+
+ODD_NAMES = [
+    b"two\nlines.png",
+    b"[bold red]x.png",
+    b"=cmd|' calc'!A0.png",
+    b"\x1b[31m.png",
+    b"\xff\xfe.png",
+    b'a,"b";=1.png',
+]
+
+
+def test_the_installed_demo(tmp_path):
+    run = installed("demo", "--format", "json", "--sheet", "demo.png", cwd=tmp_path, text=True)
+    results = json_lines(run.stdout)[0]["results"]
+    assert [os.path.basename(r["path"]) for r in results[:2]] == [
+        "motorcycle_left.png",
+        "motorcycle_right.png",
+    ]
+    assert [path.name for path in tmp_path.iterdir()] == ["demo.png"]
+
+
+def test_ingest_and_info(photos, cli):
+    (photos / "bad.jpg").write_text("text")
+    run = cli("ingest", photos, "--probes", "classic", "--format", "json")
+    (report,) = run.json()
+    assert (run.code, report["added"], report["skipped"][0]["path"]) == (
+        0,
+        6,
+        str(photos / "bad.jpg"),
+    )
+    assert run.err == f"skipping {photos / 'bad.jpg'}: {report['skipped'][0]['reason']}\n"
+    (info,) = cli("info", "--format", "json").json()
+    assert (info["images"], info["format"], info["settings"]["probes"]) == (6, 1, "classic")
+    assert str(photos) in cli("info").out
+
+
+def test_files_that_need_an_extra_are_counted(photos, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rawpy", None)
+    for name in ("a.NEF", "b.cr2"):
+        (photos / name).write_text(name)
+    (line,) = cli("ingest", photos, "--probes", "classic").err.splitlines()
+    assert line.startswith("skipping 2 files: camera RAW")
+    assert "pip install '.[raw]'" in line
+
+
+def test_the_four_formats_agree(archive, photos, cli, monkeypatch):
+    monkeypatch.chdir(photos)
+    query = ["query", "0.png", "sub", "--top", 3, "--no-self", "--format"]
+    lines = cli(*query, "json").json()
+    assert [line["query"] for line in lines] == [
+        str(photos / n) for n in ("0.png", "sub/4.png", "sub/5.png")
+    ]
+    paths = [result["path"] for line in lines for result in line["results"]]
+    assert len(paths) == 9
+    assert cli(*query, "paths").out.splitlines() == paths
+    assert [row["path"] for row in csv.DictReader(io.StringIO(cli(*query, "csv").out))] == paths
+    assert [
+        line.split()[-1] for line in cli(*query, "table").out.splitlines() if line.startswith(" ")
+    ] == paths
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_any_name_stays_text(tmp_path, cli):
+    (folder := tmp_path / "odd").mkdir()
+    files = [folder / os.fsdecode(name) for name in ODD_NAMES]
+    for seed, file in enumerate(files):
+        drawing(seed).save(file)
+    (folder / "bad\n\x1b.png").touch()
+    assert (
+        cli("ingest", folder, "--probes", "classic").err
+        == f"skipping {folder}/bad\\n\\x1b.png: the file is empty\n"
+    )
+    query = ["query", files[4], "--sheet", tmp_path / "sheet.png", "--format"]
+    assert {result["path"] for result in cli(*query, "json").json()[0]["results"]} == set(
+        map(str, files)
+    )
+    assert set(cli(*query, "paths", "-0").raw.split(b"\0")) == {b"", *map(bytes, files)}
+    for style, header in (("table", 1), ("csv", 1), ("paths", 0)):
+        raw = cli(*query, style).raw
+        assert (len(raw.splitlines()), b"\x1b" in raw, b"[bold red]" in raw) == (
+            6 + header,
+            False,
+            True,
+        )
+
+
+@given(st.text(st.sampled_from('=+-@;," \t\r\na')))
+def test_no_cell_becomes_a_formula(text):
+    file = io.StringIO()
+    write_csv(file, [[text, -1.5]])
+    for separator in ",;":
+        (cells,) = csv.reader(io.StringIO(file.getvalue()), delimiter=separator)
+        assert not any(cell.strip().startswith(tuple("=+-@")) for cell in cells if cell != "-1.5")
+
+
+def test_in_searches_a_folder_and_leaves_the_index_alone(photos, cli):
+    query = [
+        "query",
+        photos / "0.png",
+        "--in",
+        photos / "sub",
+        "--probes",
+        "classic",
+        "--format",
+        "paths",
+    ]
+    assert len(cli(*query).out.splitlines()) == 2
+    (photos / "sub/4.png").unlink()
+    assert cli(*query).out == f"{photos / 'sub/5.png'}\n"
+    assert not Archive().folder.exists()
+
+
+def test_compare_needs_no_index(photos, cli):
+    pair = ["compare", photos / "0.png", photos / "1.png", "--format", "json"]
+    assert set(cli(*pair).json()[0]["nearness"]) == set(MEASURES)
+    assert list(cli(*pair, "--measure", "tnm,cosine").json()[0]["nearness"]) == ["tnm", "cosine"]
+
+
+def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, cli, tmp_path):
+    for _ in range(2):
+        assert cli("query", photos / "0.png", "--sheet", tmp_path / "sheet.png").code == 0
+    assert Image.open(tmp_path / "sheet.png").size == (944, 382)
+    before = (photos / "1.png").read_bytes()
+    assert cli("query", photos / "0.png", "--sheet", photos / "1.png").code == 1
+    assert (photos / "1.png").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "words"),
+    [
+        ("query 0.png --index nowhere", 1, "nearpix ingest FOLDER"),
+        ("info --index nowhere", 1, "no index"),
+        ("ingest --index nowhere", 1, "no index"),
+        ("ingest . --index 0.png/x", 1, "cannot write"),
+        ("ingest typo", 1, "No such file"),
+        ("query typo.png", 1, "cannot read"),
+        ("query notes.txt", 1, "not an image"),
+        ("query 0.png --measure euclid", 2, "use one of: hausdorff"),
+        ("query 0.png --probes shape", 2, "unknown probe"),
+        ("query 0.png --format xml", 2, "--format"),
+        ("query 0.png --top 0", 2, "--top"),
+        ("query 0.png --under typo", 1, "no indexed image"),
+        ("query 0.png --sheet typo/s.png", 1, "no folder"),
+        ("compare 0.png sub", 1, "cannot read"),
+        ("ingest . --patch 1", 2, "4 to 64"),
+        ("export out.txt", 2, ".parquet"),
+        ("export typo/out.parquet", 1, "No such file"),
+        ("eval . --protocol best", 2, "unknown protocol"),
+        ("frobnicate", 2, "No such command"),
+    ],
+)
+def test_an_expected_error_is_one_line(archive, photos, cli, monkeypatch, command, code, words):
+    monkeypatch.chdir(photos)
+    (photos / "notes.txt").write_text("hello")
+    run = cli(*command.split())
+    assert (run.code, len(run.err.splitlines())) == (code, 1)
+    assert words in run.err
+
+
+def test_one_bad_query_does_not_stop_the_others(archive, photos, cli):
+    run = cli("query", photos / "typo.png", photos / "0.png", "--format", "json")
+    assert (run.code, len(run.json())) == (1, 1)

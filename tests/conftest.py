@@ -1,0 +1,93 @@
+import logging
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+from support import PHOTOS, crop, draw_files, json_lines
+
+from nearpix.cli import main, output
+from nearpix.retrieval import Archive, workers
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+REAL_HIRE = workers.hire
+
+
+@contextmanager
+def _threads(count, cluster, jobs):
+    with ThreadPoolExecutor(2) as pool:
+        yield SimpleNamespace(count=2, deaths=(BrokenExecutor,), executor=lambda: pool)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _surroundings(tmp_path_factory):
+    """Keep off the user's folders, and describe in threads, which start sooner than processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NEARPIX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(workers, "hire", _threads)
+        logging.getLogger("nearpix").addHandler(output.Messages())
+        logging.getLogger("nearpix").setLevel(logging.INFO)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_index(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEARPIX_INDEX", str(tmp_path / "index"))
+
+
+@pytest.fixture
+def real_workers(monkeypatch):
+    monkeypatch.setattr(workers, "hire", REAL_HIRE)
+
+
+@pytest.fixture(scope="session")
+def classes(tmp_path_factory):
+    """Five class folders, each of six crops of one photo."""
+    root = tmp_path_factory.mktemp("classes")
+    for number, name in enumerate(PHOTOS):
+        folder = root / name.split(".")[0]
+        folder.mkdir()
+        for i in range(6):
+            crop(name, 10 * number + i).save(folder / f"{folder.name}{i}.jpg", quality=90)
+    return root
+
+
+@pytest.fixture(scope="session")
+def learned(classes, tmp_path_factory):
+    """`classes`, indexed with the real model. Tests only read it."""
+    archive = Archive(tmp_path_factory.mktemp("learned"))
+    archive.ingest(classes)
+    return archive
+
+
+@pytest.fixture
+def photos(tmp_path):
+    draw_files(tmp_path / "photos", range(4))
+    draw_files(tmp_path / "photos" / "sub", range(4, 6))
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def archive(photos):
+    """`photos`, in the default index, with classic probes."""
+    archive = Archive()
+    archive.ingest(photos, probes="classic")
+    return archive
+
+
+@pytest.fixture
+def cli(capfdbinary):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        capfdbinary.readouterr()
+        code = main.run([str(argument) for argument in arguments])
+        raw, err = capfdbinary.readouterr()
+        out = raw.decode(errors="surrogateescape")
+        return SimpleNamespace(
+            code=code, raw=raw, out=out, err=err.decode(), json=lambda: json_lines(out)
+        )
+
+    return run

@@ -1,0 +1,255 @@
+"""Kills, crashes, full disks and damaged caches, with real processes."""
+
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+from support import NEARPIX, contents, draw_files, installed, names
+
+from nearpix.index import locks
+from nearpix.index.neighbours import Graph
+from nearpix.retrieval import Archive, NearpixError, ingest, pipeline
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+SMALL_BATCHES = (
+    "from nearpix.retrieval import ingest; from nearpix.cli.main import main;"
+    "ingest.BATCH_FILES = 8; ingest.PUBLISH_SECONDS = 0; ingest.PUBLISH_SHARE = 0.5; main()"
+)
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many")
+    draw_files(folder, range(150))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def unbroken(many, tmp_path_factory):
+    archive = Archive(tmp_path_factory.mktemp("unbroken"))
+    archive.ingest(many, probes="classic")
+    return contents(archive)
+
+
+def start(folder, *options):
+    """An ingest in another process, once it has committed something new."""
+    before = images()
+    command = [
+        sys.executable,
+        "-c",
+        SMALL_BATCHES,
+        "ingest",
+        folder,
+        "--probes",
+        "classic",
+        *options,
+    ]
+    run = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
+    )
+    wait_until(lambda: images() > before)
+    return run
+
+
+def images():
+    return Archive().info().images if Archive().catalogue.exists() else 0
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_kill_9_loses_no_batch_and_leaves_no_worker(many, unbroken):
+    for delay in np.random.default_rng(0).uniform(0, 0.1, 3):
+        with start(many) as run:
+            children, committed = psutil.Process(run.pid).children(), images()
+            time.sleep(delay)
+            run.kill()
+        wait_until(lambda children=children: all(map(is_gone, children)))
+        assert len(Archive().query(many / "0.png", top=999)) == images() >= committed
+    assert Archive().ingest().unchanged >= committed
+    assert contents(Archive()) == unbroken
+
+
+def test_ctrl_c_is_quiet_and_keeps_the_work(many, unbroken):
+    with start(many) as run:
+        os.killpg(run.pid, signal.SIGINT)
+        assert (b"Traceback" in run.stderr.read(), run.wait()) == (False, 130)
+    assert 0 < Archive().ingest().unchanged < len(unbroken)
+    assert contents(Archive()) == unbroken
+
+
+def test_a_dead_worker_costs_no_file(many, unbroken):
+    with start(many) as run:
+        next(
+            c for c in psutil.Process(run.pid).children() if "LokyProcess" in " ".join(c.cmdline())
+        ).kill()
+        assert (run.stderr.read().decode(), run.wait()) == ("", 0)
+    assert contents(Archive()) == unbroken
+
+
+def test_queries_work_while_an_ingest_runs(many):
+    sizes, archive = [], Archive()
+    with start(many) as run:
+        while run.poll() is None:
+            sizes.append(len(archive.query(many / "0.png", top=999, measure="tnm")))
+    assert run.returncode == 0
+    assert sizes == sorted(sizes)
+    assert 0 < sizes[0] < len(archive.query(many / "0.png", top=999)) == 150
+
+
+def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypatch):
+    def crashing(data, name, settings):
+        from nearpix.retrieval.workers import describe_file
+
+        if name == "2.png":
+            os.kill(os.getpid(), signal.SIGSEGV)
+        return describe_file(data, name, settings)
+
+    monkeypatch.setattr(pipeline, "describe_file", crashing)
+    report = Archive().ingest(photos, probes="classic")
+    assert (report.added, report.skipped) == (5, {photos / "2.png": "it crashed the decoder"})
+
+
+def test_a_plain_script_needs_no_main_guard(photos, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"from nearpix.retrieval import Archive\n"
+        f"print(Archive().ingest({str(photos)!r}, probes='classic').added)"
+    )
+    assert subprocess.check_output([sys.executable, script]) == b"6\n"
+
+
+@pytest.mark.parametrize("limit", [5_000, 1_000_000])
+def test_a_full_disk_is_one_line_and_loses_nothing(many, unbroken, limit):
+    import resource
+
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    run = installed("ingest", many, "--probes", "classic", preexec_fn=fill, text=True)
+    assert (run.returncode, len(run.stderr.splitlines())) == (1, 1), run.stderr
+    Archive().ingest(many, probes="classic")
+    assert contents(Archive()) == unbroken
+
+
+def test_a_graph_cut_short_by_a_full_disk_is_not_published(archive, photos, monkeypatch):
+    import hnswlib
+
+    real = hnswlib.Index.save_index
+    draw_files(photos, [9])
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            hnswlib.Index,
+            "save_index",
+            lambda self, path: (real(self, path), os.truncate(path, 99)),
+        )
+        with pytest.raises(OSError, match="No space"):
+            archive.ingest()
+    assert archive.caches.published("classic").is_intact("graph")
+    assert len(Archive().query(photos / "9.png")) == 7
+
+
+@pytest.mark.parametrize("fault", ["missing", "short", "garbled", "stale", "no cache"])
+@pytest.mark.parametrize("mender", ["query", "ingest"])
+def test_a_bad_graph_is_rebuilt(archive, photos, tmp_path, fault, mender):
+    shutil.copytree(archive.caches.folder, tmp_path / "old")
+    draw_files(photos, [9])
+    archive.ingest()
+    expected, graph = (
+        names(archive.query(photos / "9.png", top=2)),
+        archive.search().snapshot.path("graph"),
+    )
+    if fault in ("stale", "no cache"):
+        shutil.rmtree(archive.caches.folder)
+    if fault == "stale":
+        shutil.copytree(tmp_path / "old", archive.caches.folder)
+    elif fault == "missing":
+        graph.unlink()
+    elif fault != "no cache":
+        graph.write_bytes(b"\xee" * (50 if fault == "short" else graph.stat().st_size))
+    if mender == "query":
+        assert (
+            names(Archive().query(photos / "9.png", top=2, candidates=6, use_graph=True))
+            == expected
+        )
+    else:
+        Archive().ingest()
+    assert len(Graph.load(archive.caches.published("classic"))) == 7
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_read_only_index_can_be_searched(archive, photos, tmp_path, monkeypatch, cached):
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    expected, copy = archive.query(photos / "0.png")[:], tmp_path / "copy"
+    shutil.copytree(archive.folder, copy, copy_function=shutil.copy)  # The copy's times are new.
+    if not cached:
+        shutil.rmtree(copy / "search-cache")
+    # Permissions do not bind root. Every write begins by taking a lock, so refuse that.
+    monkeypatch.setattr(locks, "holding", refuse)
+    files = {path: path.stat().st_mtime_ns for path in copy.rglob("*") if path.is_file()}
+    assert Archive(copy).query(photos / "0.png")[:] == expected
+    assert {path: path.stat().st_mtime_ns for path in copy.rglob("*") if path.is_file()} == files
+
+
+def test_a_second_ingest_says_why_not(archive, monkeypatch):
+    monkeypatch.setattr(locks, "PATIENCE_SECONDS", 0.01)
+    with locks.writing(archive.folder), pytest.raises(NearpixError, match="another nearpix"):
+        Archive().ingest()
+
+
+def test_a_cluster_survives_the_death_of_a_worker(
+    many, unbroken, real_workers, tmp_path, monkeypatch
+):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(ingest, "BATCH_FILES", 16)
+    dask = [
+        NEARPIX.removesuffix("nearpix") + "dask",
+        "worker",
+        "--host",
+        "127.0.0.1",
+        "--nthreads",
+        "1",
+    ]
+    dask += ["--no-nanny", "--no-dashboard", "--local-directory", tmp_path / "dask"]
+    with LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address=None, processes=True
+    ) as cluster:
+        crew = [
+            subprocess.Popen([*dask, cluster.scheduler_address], stderr=subprocess.DEVNULL)
+            for _ in range(2)
+        ]
+        try:
+            cluster.wait_for_workers(2, timeout=120)
+            report = Archive().ingest(
+                many,
+                probes="classic",
+                cluster=cluster.scheduler_address,
+                progress=lambda done, total: crew[0].kill() if done == 40 else None,
+            )
+            assert (crew[0].poll(), crew[1].poll(), report.skipped) == (-signal.SIGKILL, None, {})
+        finally:
+            for worker in crew:
+                worker.kill()
+                worker.wait()
+    assert contents(Archive()) == unbroken

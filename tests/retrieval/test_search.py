@@ -1,0 +1,196 @@
+import io
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import crop, draw_files, drawing, names
+
+from nearpix.index.snapshot import Draft
+from nearpix.retrieval import Archive, NearpixError, UsageError, compare, context, describe, fitting
+from nearpix.retrieval.context import Links
+from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.vectors import unit
+
+CAT = describe(crop("chelsea.png", 99))
+
+
+@pytest.mark.parametrize("probes", ["learned", "classic", "colour,texture"])
+@pytest.mark.parametrize("measure", [None, *MEASURES])
+def test_every_measure_finds_the_cat(learned, measure, probes):
+    found = learned.query(CAT, top=3, measure=measure, probes=probes)
+    assert [result.path.parent.name for result in found] == ["chelsea"] * 3
+    assert list(found.scores) == sorted(found.scores, reverse=True)
+
+
+@pytest.mark.parametrize("probes", ["learned", "classic", "edge"])
+def test_exact_nearness_is_what_compare_gives(learned, classes, probes):
+    query, other = classes / "coffee/coffee0.jpg", classes / "rocket/rocket1.jpg"
+    for measure, value in compare(query, other, probes=probes).items():
+        found = learned.query(query, top=99, measure=measure, probes=probes, exact=True)
+        assert {r.path: r.nearness for r in found}[other] == pytest.approx(value, abs=1e-6)
+
+
+def test_an_indexed_image_finds_itself_first_and_a_resized_copy_finds_it(learned, classes):
+    for path in sorted(classes.glob("*/*0.jpg")):
+        (first,) = learned.query(path, top=1)
+        assert (first.path, first.nearness) == (path, 1)
+        image, copy = Image.open(path), io.BytesIO()
+        image.resize((image.width * 2, image.height * 2)).save(copy, "JPEG", quality=90)
+        assert learned.query(Image.open(copy), top=1)[0].path == path
+
+
+def test_copies_follow_the_query_and_no_self_drops_only_the_query(archive, photos):
+    for name in ("a.png", "z.png"):
+        shutil.copy(photos / "2.png", photos / name)
+    archive.ingest()
+    assert names(archive.query(photos / "z.png", top=3)) == ["z.png", "2.png", "a.png"]
+    assert names(archive.query(photos / "z.png", top=2, include_self=False)) == ["2.png", "a.png"]
+
+
+@pytest.mark.parametrize("use_graph", [False, True])
+def test_top_is_filled_whenever_enough_images_pass(learned, classes, use_graph):
+    few = {"candidates": 2, "use_graph": use_graph}
+    under = learned.query(CAT, top=4, under=classes / "rocket", **few)
+    assert [result.path.parent.name for result in under] == ["rocket"] * 4
+    edges = learned.query(CAT, top=99, measure="mahalanobis", probes="classic")
+    for passing in (1, 9, 20):
+        bar = edges.nearness[passing - 1]
+        found = learned.query(
+            CAT, top=passing, measure="mahalanobis", probes="classic", threshold=bar, **few
+        )
+        assert names(found) == names(edges)[:passing]
+    assert len(learned.query(CAT, threshold=0.99, **few)) == 0
+
+
+def test_the_graph_gives_the_exact_top(learned):
+    assert (
+        learned.query(CAT, top=5, candidates=10, use_graph=True)[:]
+        == learned.query(CAT, top=5, exact=True)[:]
+    )
+
+
+def test_nearness_stays_as_the_archive_grows_from_one_image(tmp_path):
+    archive, seen = Archive(), set()
+    for count in (1, 2, 10):
+        draw_files(tmp_path / "photos", range(count))
+        archive.ingest(tmp_path / "photos")
+        found = archive.query(drawing(0).rotate(2), top=99)
+        assert (len(found), names(found)[0]) == (count, "0.png")
+        assert np.isfinite(found.scores).all()
+        seen.add(found[0].nearness)
+    assert len(seen) == 1
+
+
+def test_ties_do_not_follow_file_names(tmp_path):
+    orders = []
+    for run, seeds in enumerate(([0, 1, 2, 3, 4], [4, 3, 2, 1, 0])):
+        (folder := tmp_path / f"photos{run}").mkdir()
+        for name, seed in enumerate(seeds):
+            drawing(seed).save(folder / f"{name}.png")
+        archive = Archive(tmp_path / f"index{run}")
+        archive.ingest(folder, probes="classic")
+        found = archive.query(CAT, measure="tnm", epsilon=0)
+        assert not found.nearness.any()
+        orders.append([seeds[int(result.path.stem)] for result in found])
+    assert orders[0] == orders[1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"top": 0},
+        {"threshold": 2},
+        {"threshold": np.nan},
+        {"epsilon": -1},
+        {"measure": "x"},
+        {"probes": "x"},
+        {"probes": "edge", "context": True},
+    ],
+    ids=str,
+)
+def test_wrong_options(learned, options):
+    with pytest.raises(UsageError):
+        learned.query(CAT, **options)
+
+
+def test_a_classic_index_has_no_learned_probes(archive):
+    with pytest.raises(NearpixError, match="has no learned probes"):
+        archive.query(CAT, probes="learned")
+
+
+def test_the_default_query_leaves_the_slow_imports_alone(learned, tmp_path):
+    drawing(0).save(tmp_path / "new.png")
+    code = (
+        "import sys; from nearpix.cli.main import run; assert run(sys.argv[1:]) == 0;"
+        "slow = 'numba sklearn scipy cv2 duckdb huggingface_hub onnx matplotlib'.split();"
+        "sys.exit(str([name for name in slow if name in sys.modules]))"
+    )
+    command = [sys.executable, "-c", code, "query", tmp_path / "new.png", "--index", learned.folder]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.strip() == "[]"
+
+
+def clusters(seed, count):
+    random = np.random.default_rng(seed)
+    return unit(
+        random.normal(size=(6, 40))[random.integers(0, 6, count)] + random.normal(size=(count, 40))
+    )
+
+
+def fitted(folder, vectors, base=None):
+    draft = Draft(folder, base)
+    for name in ("ids", "keys"):
+        draft.put(name, np.arange(len(vectors)))
+    fitting.fit(draft, lambda rows: vectors[rows], base)
+    return draft.publish({})
+
+
+def solved_contexts(vectors):
+    """The module's equation, with every link found by sorting, as one dense linear system."""
+    cosines = vectors @ vectors.T
+    np.fill_diagonal(cosines, -9)
+    linked = cosines.argsort(axis=1)[:, ::-1].argsort(axis=1) < context.NEIGHBOURS
+    weights = linked * cosines.clip(0) ** 3 * np.where(
+        linked.T, 1, context.ONE_WAY_WEIGHT
+    ) + np.eye(len(vectors))
+    walk = weights / weights.sum(axis=1, keepdims=True)
+    return np.linalg.solve(
+        np.eye(len(vectors)) - context.ALPHA * walk, (1 - context.ALPHA) * vectors
+    )
+
+
+@given(st.integers(0, 2**32), st.integers(1, 80))
+def test_context_solves_its_equation(tmp_path_factory, seed, count):
+    snapshot = fitted(tmp_path_factory.mktemp("fit"), clusters(seed, count))
+    vectors, contexts = snapshot["vectors"], snapshot["contexts"]
+    assert (unit(contexts) * unit(solved_contexts(vectors))).sum(axis=1).min() > 0.998
+    archive = Links(snapshot["links"], snapshot["cosines"])
+    again = context.of_newcomer(
+        vectors[0], Links(archive.rows[:1], archive.cosines[:1]), archive, contexts
+    )
+    assert unit(again) @ unit(contexts[0]) > 0.999
+
+
+@pytest.mark.parametrize("exact_rows", [0, 10_000], ids=["graph", "scan"])
+def test_growing_in_steps_reaches_the_same_context(tmp_path, monkeypatch, exact_rows):
+    monkeypatch.setattr(fitting, "EXACT_LINKS_ROWS", exact_rows)
+    vectors, snapshot = clusters(0, 400), None
+    for count in (320, 321, 360, 400):
+        snapshot = fitted(tmp_path, vectors[:count], snapshot)
+    agreement = (unit(snapshot["contexts"]) * unit(solved_contexts(snapshot["vectors"]))).sum(
+        axis=1
+    )
+    assert agreement.min() > 0.995
+
+
+def test_an_archive_sees_what_another_adds(archive, photos, monkeypatch):
+    monkeypatch.setattr(fitting, "ALWAYS_REFIT_ROWS", 0)
+    assert len(archive.query(CAT)) == 6
+    (new,) = draw_files(photos, [50])
+    Archive().ingest()
+    assert archive.query(drawing(50).rotate(1))[0].path == new
+    assert archive.search().snapshot.notes["fitted"] == 6

@@ -1,0 +1,47 @@
+import higra
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from skimage.measure import label
+from support import photo
+
+from nearpix.retrieval.segmenters import watershed
+
+
+def same_partition(a, b):
+    return (
+        len(set(zip(a.ravel(), b.ravel(), strict=True))) == len(np.unique(a)) == len(np.unique(b))
+    )
+
+
+def check_against_higra(rgb, wanted):
+    graph = higra.get_4_adjacency_graph(rgb.shape[:2])
+    heights = higra.weight_graph(graph, rgb.astype(float), higra.WeightFunction.L1)
+    tree, volumes = higra.watershed_hierarchy_by_volume(graph, heights)
+    # Higra cuts only between different volumes, so ask for a count that ties leave reachable.
+    theirs = higra.labelisation_horizontal_cut_from_num_regions(
+        tree, volumes, min(wanted, tree.num_vertices() - tree.num_leaves())
+    )
+    assert same_partition(watershed.by_volume(rgb, len(np.unique(theirs))), theirs)
+
+
+@pytest.mark.parametrize("wanted", [2, 100, 400])
+def test_a_photo_has_higras_regions(wanted):
+    check_against_higra(np.asarray(photo(side=150)), wanted)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 30), st.integers(2, 256))
+def test_noise_has_higras_regions(seed, wanted, levels):
+    check_against_higra(
+        np.random.default_rng(seed).integers(0, levels, (12, 17, 3), np.uint8), wanted
+    )
+
+
+def test_regions_are_connected_and_as_many_as_asked():
+    labels = watershed.by_volume(np.asarray(photo(side=150)), 100)
+    assert labels.max() + 1 == label(labels + 1, connectivity=1).max() == 100
+
+
+def test_a_flat_image_is_one_region():
+    assert not watershed.by_volume(np.zeros((20, 30, 3), np.uint8), 100).any()
