@@ -1,19 +1,40 @@
 """The `eval` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from nearpix.cli import options, output
-from nearpix.cli.searching import split
+from nearpix.retrieval import UsageError
+from nearpix.retrieval.settings import Settings
+
+if TYPE_CHECKING:
+    from nearpix.eval.tasks import Outcome
+
+# The options that each task takes, besides those that all do.
+_TAKES = {
+    "retrieval": "protocol measure probes vectors epsilon exact context "
+    "threshold patch detail per_class",
+    "recognition": "protocol recipe method colour words codes per_class",
+    "locate": "probes detail",
+    "probes": "patch per_class",
+}
 
 
 def evaluate(
     dataset: Annotated[Path, Argument(metavar="DATASET", help="A folder, or a CSV of labels.")],
+    task: Annotated[
+        Literal["retrieval", "recognition", "locate", "probes"], Option(help="What to score.")
+    ] = "retrieval",
     protocol: Annotated[
-        str, Option(metavar="NAME", help="leave-one-out, held-out, unbalanced, table2, t1 or t2.")
-    ] = "leave-one-out",
+        str | None,
+        Option(
+            metavar="NAME",
+            help="leave-one-out (the default), held-out, unbalanced, feedback, table2, t1 or t2. "
+            "For recognition: thesis, its grid of twelve settings.",
+        ),
+    ] = None,
     measure: Annotated[
         list[str] | None,
         Option(metavar="NAME", help=f"default, {options.MEASURE_HELP} Repeatable."),
@@ -33,10 +54,13 @@ def evaluate(
     ] = None,
     patch: options.Patch = None,
     detail: options.Detail = None,
-    per_class: Annotated[
-        int | None, Option(min=2, help="Draw this many images of each class.")
-    ] = None,
-    seed: Annotated[int, Option(min=0, help="Fixes every random draw.")] = 0,
+    recipe: options.RecipeName = None,
+    method: options.RegionMethod = None,
+    colour: options.Colour = None,
+    words: options.Words = None,
+    codes: options.Codes = None,
+    per_class: options.PerClass = None,
+    seed: options.Seed = 0,
     report: Annotated[
         Path | None, Option(metavar="DIR", help="Write a page, CSV tables and TREC files here.")
     ] = None,
@@ -47,42 +71,73 @@ def evaluate(
 
     Example: nearpix eval 101_ObjectCategories --per-class 20 --measure default,tnm --report out
     """
-    from nearpix.eval import experiment, page, protocols, tables
+    given = {
+        name for name, value in locals().items() if value is not None and (value or name != "exact")
+    }
+    for name in given & set(" ".join(_TAKES.values()).split()) - set(_TAKES[task].split()):
+        raise UsageError(f"--task {task} takes no --{name.replace('_', '-')}")
+    from nearpix.eval import page
+    from nearpix.eval.described import Work
 
-    plan = experiment.Plan(
-        protocol=protocol,
-        measures=split(measure),
-        probes=probes or (),
-        vectors=vectors or (),
-        epsilon=epsilon,
-        exact=exact,
-        context=context,
-        threshold=threshold,
-        patch=patch,
-        detail=detail,
-        per_class=per_class,
-        seed=seed,
-    )
     if report is not None:
         page.check_folder(report)
     with output.progress("Working") as progress:
-        done = experiment.evaluate(
-            dataset, plan, workers=workers, describing=progress, searching=progress
-        )
-    summaries = [scores.summary() for scores in done.scores]
-    if style == "json":
-        for summary in summaries:
-            output.print_json({**summary, "protocol": protocol})
-    else:
-        data = done.data
-        output.say(f"{len(data.paths):,} images in {len(data.classes)} classes ({data.layout}).")
-        if style == "table":
-            output.print_rows(style, *tables.detailed(done, summaries))
-            print()
-        output.print_rows(style, *tables.overall(summaries))
-    if paper := protocols.find(protocol).paper:
-        output.say(paper)
-    if report is not None:
-        from nearpix.eval.report import write
+        work = Work(workers, progress)
+        if task == "recognition":
+            from nearpix.eval import recognition
 
-        output.say(f"The report is at {write(done, report)}")
+            if protocol is not None and (
+                protocol != "thesis" or given & {"method", "colour", "words", "codes"}
+            ):
+                raise UsageError("recognition's one protocol is thesis, and it pins the recipe")
+            recipes = (
+                recognition.THESIS_GRID
+                if protocol
+                else [options.recipe(recipe, method, colour, words, codes)]
+            )
+            done = recognition.evaluate(dataset, recipes, per_class, seed, work)
+        elif task == "locate":
+            from nearpix.eval import locating
+
+            done = locating.evaluate(
+                dataset, Settings.choose(probes[-1] if probes else None, None, detail), work
+            )
+        elif task == "probes":
+            from nearpix.eval import selection
+
+            done = selection.evaluate(dataset, patch, per_class, seed, work)
+        else:
+            from nearpix.eval import experiment
+            from nearpix.eval.report import outcome
+
+            plan = experiment.Plan(
+                protocol=protocol or "leave-one-out",
+                measures=options.split(measure),
+                probes=probes or (),
+                vectors=vectors or (),
+                epsilon=epsilon,
+                exact=exact,
+                context=context,
+                threshold=threshold,
+                patch=patch,
+                detail=detail,
+                per_class=per_class,
+                seed=seed,
+            )
+            done = outcome(experiment.evaluate(dataset, plan, work))
+    _show(done, style, report)
+
+
+def _show(outcome: "Outcome", style: str, report: Path | None) -> None:
+    if style == "json":
+        for line in outcome.lines:
+            output.print_json(line)
+    else:
+        if style == "table" and outcome.detail:
+            output.print_rows(style, *outcome.detail)
+            print()
+        output.print_rows(style, *outcome.table)
+    if outcome.note:
+        output.say(outcome.note)
+    if report is not None:
+        output.say(f"The report is at {outcome.write(report)}")

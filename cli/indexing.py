@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from nearpix.cli import options, output
 from nearpix.cli.output import counted
 from nearpix.retrieval import Archive
+from nearpix.retrieval.settings import Settings
 
 if TYPE_CHECKING:
     from nearpix.retrieval.ingest import Report
@@ -27,6 +28,7 @@ def ingest(
     ] = None,
     detail: options.Detail = None,
     patch: options.Patch = None,
+    method: options.RegionMethod = None,
     exclude: Annotated[
         list[str] | None,
         Option(metavar="PATTERN", help="Pass over matching files and folders, now and later."),
@@ -52,6 +54,7 @@ def ingest(
         probes=probes,
         detail=detail,
         patch=patch,
+        method=method,
         exclude=exclude or (),
         clear_excludes=clear_excludes,
         dry_run=dry_run,
@@ -89,6 +92,15 @@ def run_ingest(archive: Archive, *folders: str | Path, **settings: Any) -> "Repo
             "check the name and the drive, or use relocate or forget"
         )
     return report
+
+
+def folder_archive(folder: Path, learned: bool) -> Archive:
+    """The index that nearpix keeps of one folder, brought up to date."""
+    settings = Settings.choose("learned" if learned else "classic")
+    archive = Archive.cached(folder, settings)
+    if run_ingest(archive, folder, probes=settings.probes).failed:
+        raise Exit(1)
+    return archive
 
 
 def info(index: options.Index = None, style: options.Format = "table") -> None:

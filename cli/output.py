@@ -51,9 +51,14 @@ def print_rows(style: str, header: Sequence[str] | None, rows: Sequence[Sequence
         all(value is None or isinstance(value, int | float) for value in column)
         for column in zip(*(rows or lines), strict=True)
     ]
-    for line in cells:
+    for line, values in zip(cells, lines, strict=True):
         padded = map(lambda c, w, n: c.rjust(w) if n else c.ljust(w), line, widths, numeric)
-        print("  ".join(padded).rstrip())
+        text, path = "  ".join(padded).rstrip(), values[-1]
+        if isinstance(path, Path) and path.is_absolute() and sys.stdout.isatty():
+            # OSC 8 makes the path a link. A terminal that does not know it ignores it.
+            link = f"\x1b]8;;{path.as_uri()}\x1b\\{line[-1]}\x1b]8;;\x1b\\"
+            text = text.removesuffix(line[-1]) + link
+        print(text)
 
 
 def _cell(value: object) -> str:

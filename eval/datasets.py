@@ -56,6 +56,11 @@ class Dataset:
             np.concatenate([random.permutation(m)[:per_class] for m in self.members()])
         )
 
+    def labelled(self) -> dict[Path, str]:
+        return {
+            path: self.classes[label] for path, label in zip(self.paths, self.labels, strict=True)
+        }
+
     def name(self, image: int) -> str:
         return self.paths[image].relative_to(self.root).as_posix()
 

@@ -1,25 +1,21 @@
 """One run of `nearpix eval`: describe a data set, then score systems on it."""
 
 import itertools
-import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import numpy as np
 
 from nearpix.eval import datasets, protocols, scoring, systems
 from nearpix.eval.datasets import Dataset
+from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores
-from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval import Archive
+from nearpix.index.errors import UsageError
 from nearpix.retrieval.method import Method
 from nearpix.retrieval.ranking import Options
 from nearpix.retrieval.settings import Settings
 
 THRESHOLD = 0.6
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,16 +69,8 @@ class Experiment:
     scores: list[Scores] = field(default_factory=list)
 
 
-def evaluate(
-    dataset: Path | str,
-    plan: Plan | None = None,
-    *,
-    workers: int | None = None,
-    describing: Progress | None = None,
-    searching: Progress = lambda done, total: None,
-) -> Experiment:
-    """Descriptions are kept in nearpix's cache, never in the user's index."""
-    plan = plan or Plan()
+def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = None) -> Experiment:
+    plan, work = plan or Plan(), work or Work()
     protocol, choices = protocols.find(plan.protocol), plan.choices()
     Options(threshold=plan.threshold)
     methods = [Method.choose(o.measure, o.probes, o.epsilon, o.exact, "learned") for o in choices]
@@ -96,41 +84,26 @@ def evaluate(
         kind = "learned" if any(m.probes.kind == "learned" for m in methods) else "classic"
         settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail)
         next(protocol.trials(data, plan.seed))
-        archive, data = _described(data, settings, workers, describing)
+        archive, readable = described(data.root, data.paths, settings, work)
+        data = data.keep(readable)
         contenders = systems.ours(archive, data, choices)
     rivals = [
         systems.rival(file.stem, systems.read_vectors(file, data), data, bool(plan.context))
         for file in plan.vectors
     ]
     experiment = Experiment(plan, data, settings, list(protocol.trials(data, plan.seed)))
-    total = len(rivals + contenders) * sum(len(trial.queries) for trial in experiment.trials)
+    all_systems = rivals + contenders
+    if protocol.marks:
+        all_systems = [
+            replace(s, name=f"{s.name}, {way} feedback", steered=way == "with")
+            for s in all_systems
+            for way in ("without", "with")
+        ]
+    total = len(all_systems) * sum(len(trial.queries) for trial in experiment.trials)
     done = itertools.count(1)
     threshold = next(t for t in (plan.threshold, protocol.threshold, THRESHOLD) if t is not None)
-    for system in rivals + contenders:
+    for system in all_systems:
         scores = Scores(system, data, threshold, plan.seed)
-        scoring.score(
-            scores, experiment.trials, protocol.counts_query, lambda: searching(next(done), total)
-        )
+        scoring.score(scores, experiment.trials, protocol, lambda: work.progress(next(done), total))
         experiment.scores.append(scores)
     return experiment
-
-
-def _described(
-    data: Dataset, settings: Settings, workers: int | None, progress: Progress | None
-) -> tuple[Archive, Dataset]:
-    """The data set's own index, and the data set without the files that cannot be read."""
-    archive = Archive.cached(data.root, settings)
-    report = archive.ingest(
-        data.root,
-        probes=settings.probes,
-        patch=settings.patch,
-        detail=settings.detail,
-        only=data.paths,
-        workers=workers,
-        progress=progress,
-    )
-    for folder, reason in report.failed.items():
-        raise NearpixError(f"cannot read the folder {folder}: {reason}")
-    for path in set(data.paths).intersection(report.skipped):
-        logging.getLogger("nearpix").warning("skipping %s: %s", path, report.skipped[path])
-    return archive, data.keep(np.flatnonzero([path not in report.skipped for path in data.paths]))

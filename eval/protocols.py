@@ -29,6 +29,8 @@ class Protocol:
     patch: int | None = None
     threshold: float | None = None
     pinned: tuple[Options, ...] = ()
+    marks: int = 0
+    """How many first results are marked good or bad, and then left out of the scores."""
     paper: str = ""
 
 
@@ -95,6 +97,7 @@ PROTOCOLS = {
     "leave-one-out": Protocol(_all_at_once),
     "held-out": Protocol(_held_out),
     "unbalanced": Protocol(_unbalanced),
+    "feedback": Protocol(_all_at_once, marks=10),
     "table2": Protocol(
         _dinosaur,
         counts_query=True,

@@ -4,51 +4,51 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from nearpix.eval import metrics, plots, protocols, tables
+from nearpix.eval import metrics, protocols, tables
 from nearpix.eval.experiment import Experiment
 from nearpix.eval.page import Page
 from nearpix.eval.scoring import Answer, Scores
 from nearpix.eval.systems import file_hash
+from nearpix.eval.tasks import Outcome
 from nearpix.retrieval.plugins import is_plugin
 
 
-def write(experiment: Experiment, folder: Path) -> Path:
-    """Returns the page's path."""
+def outcome(experiment: Experiment) -> Outcome:
     plan, data = experiment.plan, experiment.data
-    summaries = [scores.summary() for scores in experiment.scores]
+    summaries = [scores.summary() | {"protocol": plan.protocol} for scores in experiment.scores]
     code = [
         Path(n.rpartition(":")[0]).expanduser()
         for n in (*plan.probes, *plan.measures)
         if is_plugin(n)
     ]
-    record = {
-        "dataset": {"folder": data.root, "layout": data.layout, "images": len(data.paths)},
-        "plan": asdict(plan),
-        "settings": experiment.settings and asdict(experiment.settings),
-        "inputs_sha256": {str(file): file_hash(file) for file in (*code, *plan.vectors)},
-    }
-    page = Page(folder, f"Retrieval on {data.root.name}: {plan.protocol}", record)
-    note = (
-        f"{len(data.paths):,} images in {len(data.classes)} classes. Low and high bound mAP's 95% "
-        f"bootstrap interval. {protocols.find(plan.protocol).paper}"
+    return Outcome(
+        title=f"Retrieval on {data.root.name}: {plan.protocol}",
+        lines=summaries,
+        table=tables.overall(summaries),
+        files=data.labelled(),
+        record={
+            "dataset": {"folder": data.root, "layout": data.layout, "images": len(data.paths)},
+            "plan": asdict(plan),
+            "settings": experiment.settings and asdict(experiment.settings),
+            "inputs_sha256": {str(file): file_hash(file) for file in (*code, *plan.vectors)},
+        },
+        note=f"{len(data.paths):,} images in {len(data.classes)} classes ({data.layout}). "
+        "Low and high bound "
+        f"mAP's 95% bootstrap interval. {protocols.find(plan.protocol).paper}".strip(),
+        detail=tables.detailed(experiment, summaries),
+        illustrate=partial(_illustrate, experiment),
     )
-    page.table("Results", note, *tables.overall(summaries))
-    page.picture(
-        "Precision and recall",
-        "The mean over queries.",
-        "precision-recall.png",
-        plots.precision_recall(experiment.scores),
-    )
-    page.table("By class", "", *tables.detailed(experiment, summaries))
-    page.csv("results.csv", *tables.overall(summaries, metrics.CUTS))
-    page.csv("classes.csv", *tables.detailed(experiment, summaries))
-    files = [
-        [data.name(i), data.classes[data.labels[i]], file_hash(p)] for i, p in enumerate(data.paths)
-    ]
-    page.csv("files.csv", ["file", "label", "sha256"], files)
+
+
+def _illustrate(experiment: Experiment, page: Page) -> None:
+    from nearpix.eval import plots
+
+    data, curves = experiment.data, plots.precision_recall(experiment.scores)
+    page.picture("Precision and recall", "The mean over queries.", "precision-recall.png", curves)
     queries = [
         [s.system.name, a.trial, data.name(a.query), a.average_precision, *a.hits.tolist()]
         for s in experiment.scores
@@ -80,7 +80,6 @@ def write(experiment: Experiment, folder: Path) -> Path:
         )
         with open(page.file(f"{stem}.run"), "w") as file:
             file.writelines(trec.run(scores, stem))
-    return page.finish()
 
 
 class _Trec:
@@ -96,7 +95,7 @@ class _Trec:
         for answer in experiment.scores[0].answers:
             indexed = experiment.trials[answer.trial].indexed
             for image in indexed[labels[indexed] == labels[answer.query]].tolist():
-                if counts_query or image != answer.query:
+                if (counts_query or image != answer.query) and image not in answer.marked:
                     yield f"{self._topic(answer)} 0 {self._names[image]} 1\n"
 
     def run(self, scores: Scores, tag: str) -> Iterator[str]:

@@ -9,11 +9,12 @@ import numpy as np
 
 from nearpix.eval import metrics
 from nearpix.eval.datasets import Dataset
-from nearpix.eval.protocols import Trial
+from nearpix.eval.protocols import Protocol, Trial
 from nearpix.eval.systems import System
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.search import Query, Search
+from nearpix.retrieval.queries import Query
+from nearpix.retrieval.search import Search
 
 KEPT_RANKS = 1000
 RECALL_DEPTH = 20
@@ -36,6 +37,7 @@ class Answer:
     retrieved_relevant: int
     nearness_by_class: Array
     ranking: Array
+    marked: Array
 
 
 @dataclass
@@ -87,7 +89,7 @@ class Scores:
 
 
 def score(
-    scores: Scores, trials: Sequence[Trial], counts_query: bool, advance: Callable[[], None]
+    scores: Scores, trials: Sequence[Trial], protocol: Protocol, advance: Callable[[], None]
 ) -> Scores:
     """Fill in `scores`. A query with no other image of its class in the index is passed over."""
     system, labels = scores.system, scores.data.labels
@@ -96,19 +98,28 @@ def score(
     share = (SAMPLED_PATCH_QUERIES if slow else SAMPLED_QUERIES) / len(trials)
     for number, trial in enumerate(trials):
         search = system.index(trial.indexed)
-        options = replace(system.options, top=len(trial.indexed), include_self=counts_query)
+        options = replace(
+            system.options, top=len(trial.indexed), include_self=protocol.counts_query
+        )
         asked = []
         for image in trial.queries.tolist():
             query = _query(system, search, trial, image)
             ranking = search.rank(query, system.method, options)
-            ranked = trial.indexed[ranking.files]
-            relevant, near = labels[ranked] == labels[image], ranking.nearness >= scores.threshold
+            marked = trial.indexed[ranking.files[: protocol.marks]]
+            if system.steered:
+                right = labels[marked] == labels[image]
+                good, bad = (
+                    [_query(system, search, trial, i) for i in marked[some]]
+                    for some in (right, ~right)
+                )
+                ranking = search.rank(query, system.method, options, good, bad)
+            unmarked = ~np.isin(trial.indexed[ranking.files], marked)
+            ranked, nearness = trial.indexed[ranking.files[unmarked]], ranking.nearness[unmarked]
+            relevant, near = labels[ranked] == labels[image], nearness >= scores.threshold
             advance()
             if not relevant.any():
                 continue
-            totals = [
-                np.bincount(labels[ranked], w, labels.max() + 1) for w in (ranking.nearness, None)
-            ]
+            totals = [np.bincount(labels[ranked], w, labels.max() + 1) for w in (nearness, None)]
             answer = Answer(
                 trial=number,
                 query=image,
@@ -120,6 +131,7 @@ def score(
                 retrieved_relevant=int((near & relevant).sum()),
                 nearness_by_class=totals[0] / np.maximum(totals[1], 1),
                 ranking=ranked[:KEPT_RANKS].astype(np.int32),
+                marked=marked,
             )
             scores.answers.append(answer)
             asked.append(query)

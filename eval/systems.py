@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,12 @@ from nearpix.index.errors import NearpixError
 from nearpix.index.paths import PathTable
 from nearpix.index.snapshot import Draft
 from nearpix.retrieval import Archive, fitting
+from nearpix.retrieval.description import load
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.method import Method, Probes
+from nearpix.retrieval.queries import Query
 from nearpix.retrieval.ranking import Options
-from nearpix.retrieval.search import Query, Search
+from nearpix.retrieval.search import Search
 from nearpix.retrieval.sets import EuclideanSets, Reader, Sets
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
@@ -37,6 +39,7 @@ class System:
     method: Method
     index: Callable[[Array], Search]
     outside: Callable[[int], Query]
+    steered: bool = False
 
 
 def ours(archive: Archive, data: Dataset, choices: Sequence[Options]) -> list[System]:
@@ -86,7 +89,11 @@ def rival(name: str, vectors: Array, data: Dataset, context: bool) -> System:
         return Search(Catalogue(draft.folder), draft.publish({"settings": asdict(Settings())}))
 
     def outside(image: int) -> Query:
-        return Query(lambda _: probes.sets(lambda _: vectors[[image]]), bytes)
+        return Query(
+            lambda _: probes.sets(lambda _: vectors[[image]]),
+            bytes,
+            partial(load, data.paths[image], None),
+        )
 
     options = Options(measure=None if context else "cosine")
     method = Method(probes, MEASURES[options.measure or "modified-hausdorff"], None)

@@ -9,7 +9,8 @@ Table = tuple[list[str], list[list[Any]]]
 """A header, and rows."""
 
 
-def overall(summaries: list[dict[str, Any]], cuts: tuple[int, ...] = (1, 10, 100)) -> Table:
+def overall(summaries: list[dict[str, Any]]) -> Table:
+    cuts = (1, 10, 100)
     nearness = summaries[0]["threshold"]["nearness"]
     header = ["ranking", "mAP", "low", "high", *(f"{m}@{k}" for m in "PR" for k in cuts)]
     header += [f"P at {nearness}", f"R at {nearness}", "ms", "index recall"]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 FORMAT = 1
-DESCRIPTIONS = ("learned", "classes", "patches", "regions", "histograms", "thumbnail")
+DESCRIPTIONS = ("learned", "classes", "patches", "regions", "histograms", "keypoints", "thumbnail")
 
 # Paths are BLOBs because file names need not be UTF-8. Descriptions are uncompressed because
 # a search fetches a few hundred scattered rows.
@@ -30,6 +30,7 @@ CREATE TABLE files (
     path BLOB NOT NULL, size BIGINT NOT NULL, mtime_ns BIGINT NOT NULL,
     image BIGINT, missing BOOLEAN NOT NULL, reason VARCHAR
 );
+CREATE TABLE labels (image BIGINT NOT NULL, label VARCHAR NOT NULL, score FLOAT NOT NULL);
 CREATE TABLE images (
     id BIGINT PRIMARY KEY, sha256 VARCHAR NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
     {", ".join(f"{column} BLOB USING COMPRESSION uncompressed" for column in DESCRIPTIONS)}
@@ -66,6 +67,8 @@ class Change:
     files: list[File] = field(default_factory=list)
     dropped_files: list[bytes] = field(default_factory=list)
     dropped_images: list[int] = field(default_factory=list)
+    labels: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    """For each label, the images that now have it, with their scores."""
     roots: Sequence[bytes] | None = None
     excludes: Sequence[str] | None = None
 
@@ -149,20 +152,25 @@ class Catalogue:
         """Each image's id, by its hash."""
         return dict(self.select("SELECT sha256, id FROM images"))
 
-    def select(self, query: str) -> list[tuple[Any, ...]]:
+    def select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
         with self._visit() as db:
-            return db.execute(query).fetchall()
+            return db.execute(query, values).fetchall()
 
     def read(self, column: str, ids: Array) -> list[bytes]:
         """One of the `DESCRIPTIONS` of each of these images."""
-        if column not in DESCRIPTIONS:
-            raise KeyError(column)
+        return [data for (data,) in self.rows([column], ids)]
+
+    def rows(self, columns: Sequence[str], ids: Array) -> list[tuple[Any, ...]]:
+        """Some columns of each of these images."""
+        if unknown := set(columns) - {*Image._fields, *DESCRIPTIONS}:
+            raise KeyError(unknown)
         if not len(ids):
             return []
         low, high = int(ids.min()), int(ids.max())
         dense = high - low < 2 * len(ids)
         where = f"BETWEEN {low} AND {high}" if dense else f"IN ({','.join(map(str, ids.tolist()))})"
-        found = dict(self.select(f"SELECT id, {column} FROM images WHERE id {where}"))
+        rows = self.select(f"SELECT id, {', '.join(columns)} FROM images WHERE id {where}")
+        found = {row[0]: row[1:] for row in rows}
         try:
             return [found[image] for image in ids.tolist()]
         except KeyError:
@@ -178,6 +186,10 @@ class Catalogue:
             if change.dropped_images:
                 db.register("unused", {"id": np.array(change.dropped_images)})
                 db.execute("DELETE FROM images WHERE id IN (SELECT id FROM unused)")
+                db.execute("DELETE FROM labels WHERE image IN (SELECT id FROM unused)")
+            for label, scores in change.labels.items():
+                db.execute("DELETE FROM labels WHERE label = ?", [label])
+                _insert(db, "labels", [(image, label, score) for image, score in scores])
             images = [(*i[:4], *map(i.descriptions.get, DESCRIPTIONS)) for i in change.images]
             _insert(db, "images", images)
             _insert(db, "files", change.files)

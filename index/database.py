@@ -88,10 +88,15 @@ def _wait_and_attach(db: "Connection", path: Path, write: bool) -> None:
     import duckdb
 
     deadline = time.monotonic() + PATIENCE_SECONDS
+    # Readers could follow one another without a gap, so they give way to a writer who waits.
+    knock = path.with_name("writer-waiting")
     while True:
         try:
-            attach(db, path, "catalogue", write=write)
-            return
+            if write or not _is_fresh(knock) or time.monotonic() > deadline:
+                attach(db, path, "catalogue", write=write)
+                if write:
+                    knock.unlink(missing_ok=True)
+                return
         except duckdb.IOException as error:
             if not any(sign in str(error) for sign in _TAKEN):
                 raise
@@ -99,4 +104,13 @@ def _wait_and_attach(db: "Connection", path: Path, write: bool) -> None:
                 raise NearpixError(
                     f"another program holds {path} open; close it and try again"
                 ) from error
-            time.sleep(0.01)
+            if write:
+                knock.touch()
+        time.sleep(0.01)
+
+
+def _is_fresh(path: Path) -> bool:
+    try:
+        return abs(time.time() - path.stat().st_mtime) < 1
+    except OSError:
+        return False

@@ -3,7 +3,7 @@
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval.archive import Archive
 from nearpix.retrieval.description import Description, describe
-from nearpix.retrieval.method import compare
+from nearpix.retrieval.pairs import compare, fragments
 from nearpix.retrieval.ranking import Ranking, Result
 
 __all__ = [
@@ -15,4 +15,5 @@ __all__ = [
     "UsageError",
     "compare",
     "describe",
+    "fragments",
 ]

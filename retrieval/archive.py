@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,17 +13,25 @@ import numpy as np
 from nearpix.index import locks
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import UsageError
+from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval import folders, upkeep
 from nearpix.retrieval.caches import KINDS, Caches
-from nearpix.retrieval.description import Description, Source
+from nearpix.retrieval.decoding import WORKING_PIXELS, Box, Picture
+from nearpix.retrieval.description import Description
 from nearpix.retrieval.method import Method, Probes
+from nearpix.retrieval.queries import Indexed
 from nearpix.retrieval.ranking import Options, Ranking, Result
-from nearpix.retrieval.search import Search, custom_parts
+from nearpix.retrieval.search import Search
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.store import Example
 
 if TYPE_CHECKING:
     from nearpix.retrieval.export import Vectors
     from nearpix.retrieval.ingest import Progress, Report
+    from nearpix.retrieval.local.duplicates import Group
+    from nearpix.retrieval.local.locate import Located
+    from nearpix.retrieval.recognition.labelling import Classified
+    from nearpix.retrieval.recognition.model import Model
 
 Folder = str | os.PathLike[str]
 
@@ -34,6 +43,7 @@ class Archive:
         self.folder = folders.absolute(index or folders.default_index())
         self.catalogue = Catalogue(self.folder)
         self.caches = Caches(self.catalogue)
+        self._filed: Snapshot | None = None
         self._searches: dict[str, tuple[str, Search]] = {}
 
     @classmethod
@@ -47,6 +57,7 @@ class Archive:
         probes: str | None = None,
         patch: int | None = None,
         detail: str | None = None,
+        method: str | None = None,
         exclude: Sequence[str] = (),
         clear_excludes: bool = False,
         only: Iterable[Folder] | None = None,
@@ -61,7 +72,7 @@ class Archive:
         chosen = None if probes is None else Probes.parse(probes)
         plugin = chosen and chosen.plugin
         kind = None if chosen is None or plugin else chosen.kind
-        settings = Settings.choose("classic" if plugin else kind, patch, detail)
+        settings = Settings.choose("classic" if plugin else kind, patch, detail, method)
         if workers is not None and workers < 1:
             raise UsageError(f"workers must be 1 or more, not {workers}")
         if not all(map(os.fspath, photos)):
@@ -73,7 +84,7 @@ class Archive:
             header = self.catalogue.header() if self.catalogue.exists() else None
             if header is not None:
                 settings = Settings(**header.settings)
-                settings.confirm(probes=kind, patch=patch, detail=detail)
+                settings.confirm(probes=kind, patch=patch, detail=detail, method=method)
             remembered = header.excludes if header and not clear_excludes else []
             patterns = [exclude] if isinstance(exclude, str) else exclude
             run = Ingest(self.catalogue, header, roots, sorted({*remembered, *patterns}))
@@ -83,18 +94,91 @@ class Archive:
             if dry_run:
                 return run.preview()
             report = run.run(settings, workers, cluster, progress)
-        if plugin and self.catalogue.exists():
+        if chosen and plugin and self.catalogue.exists():
             search = self.search()
             for row in np.unique(search.paths.rows):
-                custom_parts(search.snapshot, plugin, row)
+                search.sets(np.array([row]), chosen)
         return report
 
-    def query(self, image: Source | Description, **options: Any) -> Ranking:
+    def query(
+        self,
+        image: Example,
+        *,
+        box: Box | None = None,
+        also: Sequence[Example] = (),
+        unlike: Sequence[Example] = (),
+        **options: Any,
+    ) -> Ranking:
         """The images nearest to a file, an array or a description. Keywords: see `Options`."""
         asked = Options(**options)
         method = self.method(asked)
         search = self.search(method.probes.kind if method.probes.have_vectors else None)
-        return search.rank(search.identify(image), method, asked)
+        good, bad = ([search.identify(example) for example in some] for some in (also, unlike))
+        query, among = search.identify(image, box), None
+        if asked.label is not None:
+            from nearpix.retrieval.recognition.labelling import labelled_rows
+
+            among = labelled_rows(search, asked.label)
+        if not asked.fold:
+            return search.rank(query, method, asked, good, bad, among)
+        from nearpix.retrieval.local.folding import folded
+
+        return folded(
+            search,
+            lambda top: search.rank(query, method, replace(asked, top=top), good, bad, among),
+            asked.top,
+        )
+
+    def locate(
+        self,
+        image: Example,
+        *,
+        box: Box | None = None,
+        top: int = 10,
+        include_self: bool = True,
+        under: Folder | None = None,
+    ) -> list["Located"]:
+        """The images that show this object, crop or copy, with outlines. It may be none."""
+        from nearpix.retrieval.local.locate import locate
+
+        search, options = self.search(), Options(top=top, include_self=include_self, under=under)
+        return locate(search, self.filed(), search.identify(image, box), options)
+
+    def duplicates(
+        self,
+        *,
+        against: "Archive | None" = None,
+        threshold: float | None = None,
+        progress: "Progress | None" = None,
+    ) -> list["Group"]:
+        """Disjoint groups of copies. With `against`, those of its images that are also here."""
+        from nearpix.retrieval.local import duplicates
+
+        Options(threshold=threshold)
+        sides = [(one.search(), one.filed()) for one in (against, self) if one is not None]
+        return duplicates.find(sides, threshold, progress or (lambda done, total: None))
+
+    def outliers(self, *, top: int = 10, under: Folder | None = None) -> Ranking:
+        """The images least like any other, each with the nearness of its nearest."""
+        from nearpix.retrieval.outliers import outliers
+
+        options = Options(top=top, under=under)
+        return outliers(self.search(), self.method(options), options)
+
+    def classify(self, model: "Model") -> "Classified":
+        """Score every image, and keep its labels for `query(label=...)`."""
+        from nearpix.retrieval.recognition.labelling import classify_index
+
+        with self._writing():
+            classified = classify_index(self.search(), model)
+            self.caches.publish(self.settings.probes)
+        return classified
+
+    def filed(self) -> Snapshot:
+        """The inverted file of keypoints, which is brought up to date only when it is needed."""
+        if self._filed is None or self._filed.notes["stamp"] != self.catalogue.stamp():
+            self._filed = self.caches.current("keypoints")
+        return self._filed
 
     def method(self, options: Options) -> Method:
         """How images will be compared under these options."""
@@ -137,9 +221,28 @@ class Archive:
         """The stored JPEG thumbnail of each result."""
         return self.catalogue.read("thumbnail", np.array([result.image for result in results]))
 
-    def thumbnail(self, image: Source | Description) -> bytes:
+    def thumbnail(self, image: Example, box: Box | None = None) -> bytes:
         """A JPEG thumbnail of anything that `query` takes."""
-        return self.search().identify(image).thumbnail()
+        return self.search().identify(image, box).thumbnail()
+
+    def picture(
+        self, image: Example, box: Box | None = None, pixels: int = WORKING_PIXELS
+    ) -> Picture:
+        """The pixels of anything that `query` takes. For an offline file, its thumbnail."""
+        return self.search().identify(image, box).picture(pixels)
+
+    def facts(self, image: Indexed | Description) -> tuple[int, int, Path | None]:
+        """Its upright width and height, and for an indexed image, a path."""
+        if isinstance(image, Description):
+            return image.picture.width, image.picture.height, None
+        search = self.search()
+        ((width, height),) = self.catalogue.rows(("width", "height"), np.array([image.image]))
+        return width, height, Path(os.fsdecode(search.paths[search.identify(image).file or 0]))
+
+    def paths(self) -> list[Path]:
+        """Every file that a search can return."""
+        table = self.search().paths
+        return [Path(os.fsdecode(table[file])) for file in range(len(table))]
 
     def vectors(self, probes: str | None = None) -> "Vectors":
         """Every file's path and whole-image vector, of learned or classic probes."""

@@ -16,10 +16,11 @@ from nearpix.index.snapshot import MANIFEST, Draft, Snapshot, sweep
 from nearpix.retrieval import fitting
 
 KINDS = ("learned", "classic")
+SNAPSHOTS = (*KINDS, "keypoints")
 
 
 class Caches:
-    """An index has a snapshot for its own kind of probes, and for the other once it is asked."""
+    """An index has a snapshot for its own kind of probes, and others once they are needed."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
@@ -89,7 +90,7 @@ class Caches:
         return snapshot
 
     def discard(self, keep: str) -> None:
-        for kind in set(KINDS) - {keep}:
+        for kind in set(SNAPSHOTS) - {keep}:
             shutil.rmtree(self.folder / kind, ignore_errors=True)
 
     def _check(self, kind: str, stored: str) -> None:

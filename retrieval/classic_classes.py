@@ -17,15 +17,23 @@ MOST_CLASSES = 64
 
 def summarise(patches: Array) -> Array:
     """An array of `CLASS`, from probe bytes of shape (patches, probes)."""
-    columns = np.ascontiguousarray(patches.T, np.int16)
-    centres, sizes, radii = _cover(columns, periods(CLASSIC), EPSILON * STEPS / 2, MOST_CLASSES)
+    _, centres, sizes, radii = cover(patches, periods(CLASSIC), EPSILON, MOST_CLASSES)
     classes = np.empty(len(sizes), CLASS)
     classes["centre"], classes["size"], classes["radius"] = centres.T, sizes, radii
     return classes
 
 
+def cover(
+    patches: Array, periods: Array, epsilon: float, most: int
+) -> tuple[Array, Array, Array, Array]:
+    """Each patch's class, and the classes' centres (as columns), sizes and radii."""
+    return _cover(np.ascontiguousarray(patches.T, np.int16), periods, epsilon * STEPS / 2, most)
+
+
 @kernel
-def _cover(parts: Array, periods: Array, reach: float, most: int) -> tuple[Array, Array, Array]:
+def _cover(
+    parts: Array, periods: Array, reach: float, most: int
+) -> tuple[Array, Array, Array, Array]:
     probes, count = parts.shape
     gaps = np.full(count, 2**15 - 1, np.int16)
     homes = np.zeros(count, np.int64)
@@ -65,4 +73,4 @@ def _cover(parts: Array, periods: Array, reach: float, most: int) -> tuple[Array
             radii[home] = radius
             for probe in range(probes):
                 centres[probe, home] = mean[probe, 0]
-    return centres[:, :classes], sizes, radii
+    return homes, centres[:, :classes], sizes, radii

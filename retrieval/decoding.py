@@ -11,12 +11,14 @@ import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
+from nearpix.index.errors import UsageError
 from nearpix.retrieval.formats import ORIENTATION_TAG, ImageError, open_image
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
 WORKING_PIXELS = 384 * 256
+BOX_PIXELS = 4_000_000  # What is decoded of an image when only a box of it is wanted.
 SHORTEST_SIDE = 64
 # A larger image is first reduced in bands, so that it is never in memory twice.
 _BAND_PIXELS = 1 << 24
@@ -31,6 +33,10 @@ _TURNS = {
 }
 
 
+Box = tuple[float, float, float, float]
+"""Left, top, width and height, in the pixels of the upright image."""
+
+
 @dataclass(frozen=True)
 class Picture:
     """A reduced RGB image, and the upright size of its original."""
@@ -42,18 +48,30 @@ class Picture:
     def resized(self, size: tuple[int, int]) -> Array:
         return np.asarray(self.image.resize(size, Image.Resampling.BICUBIC))
 
+    def cropped(self, box: Box) -> "Picture":
+        """The part of the box that lies within the image."""
+        left, top = max(box[0], 0), max(box[1], 0)
+        right, bottom = min(box[0] + box[2], self.width), min(box[1] + box[3], self.height)
+        if not (right - left >= 1 and bottom - top >= 1):
+            raise UsageError(
+                f"the box holds none of the image, which is {self.width} x {self.height}"
+            )
+        x, y = self.image.width / self.width, self.image.height / self.height
+        edges = int(left * x), int(top * y), math.ceil(right * x), math.ceil(bottom * y)
+        return Picture(self.image.crop(edges), round(right - left), round(bottom - top))
 
-def working_size(width: int, height: int) -> tuple[int, int]:
-    """The size with this shape and the working area. Only a thin strip changes its shape."""
-    longest = WORKING_PIXELS / SHORTEST_SIDE
-    across = min(max(math.sqrt(WORKING_PIXELS * width / height), SHORTEST_SIDE), longest)
-    return round(across), round(WORKING_PIXELS / across)
+
+def working_size(width: int, height: int, pixels: int = WORKING_PIXELS) -> tuple[int, int]:
+    """The size with this shape and area. Only a thin strip changes its shape."""
+    longest = pixels / SHORTEST_SIDE
+    across = min(max(math.sqrt(pixels * width / height), SHORTEST_SIDE), longest)
+    return round(across), round(pixels / across)
 
 
-def decode(data: bytes, name: str = "") -> Picture:
-    """The first frame or page of an image file."""
+def decode(data: bytes, name: str = "", pixels: int = WORKING_PIXELS) -> Picture:
+    """The first frame or page of an image file, reduced to no fewer than `pixels`."""
     try:
-        return from_pillow(open_image(data, name))
+        return from_pillow(open_image(data, name), pixels)
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # Decoders raise every kind of error on damaged input.
@@ -61,7 +79,7 @@ def decode(data: bytes, name: str = "") -> Picture:
         raise ImageError(f"the image is damaged ({cause})") from error
 
 
-def from_array(pixels: Array) -> Picture:
+def from_array(pixels: Array, area: int = WORKING_PIXELS) -> Picture:
     """Grey, RGB or RGBA values, as rows of pixels."""
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
@@ -74,12 +92,12 @@ def from_array(pixels: Array) -> Picture:
     if pixels.dtype != np.uint8:
         white = 65535 if pixels.dtype == np.uint16 else None
         pixels = _eight_bits(pixels, white)
-    return from_pillow(Image.fromarray(pixels))
+    return from_pillow(Image.fromarray(pixels), area)
 
 
-def from_pillow(image: Image.Image) -> Picture:
+def from_pillow(image: Image.Image, pixels: int = WORKING_PIXELS) -> Picture:
     width, height = image.size
-    image.draft(None, working_size(width, height))
+    image.draft(None, working_size(width, height, pixels))
     image.load()
     # Read only now: the TIFF reader turns the image itself while loading, and drops the tag.
     turn = _TURNS.get(_orientation(image))
@@ -90,7 +108,7 @@ def from_pillow(image: Image.Image) -> Picture:
     if turn is not None:
         image = image.transpose(turn)
         width, height = (height, width) if turn in list(_TURNS.values())[3:] else (width, height)
-    factor = math.isqrt(image.width * image.height // (2 * WORKING_PIXELS))
+    factor = math.isqrt(image.width * image.height // (2 * pixels))
     if factor > 1:
         image = image.reduce(factor)
     return Picture(_srgb(image, profile), width, height)

@@ -10,16 +10,17 @@ from PIL import Image
 
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import DESCRIPTIONS
-from nearpix.retrieval import decoding, formats, learned_classes, probes
+from nearpix.retrieval import decoding, formats, learned_classes, probes, segmenters
 from nearpix.retrieval.decoding import Picture
 from nearpix.retrieval.formats import ImageError
 from nearpix.retrieval.settings import Settings
 
 if TYPE_CHECKING:
+    from nearpix.retrieval.model.runtime import Tokens
     from nearpix.retrieval.segmenters.grid import Grid
 
 THUMBNAIL_SIDE = 144
-Source = str | os.PathLike[str] | Array | Image.Image
+Source = str | os.PathLike[str] | bytes | Array | Image.Image | Picture
 
 
 class Description:
@@ -53,10 +54,11 @@ class Description:
 
     @cached_property
     def regions(self) -> Array:
-        """The watershed's regions, at half the working size: `rgb`, `texture` and `area`."""
+        """The segmenter's regions, at half the working size: `rgb`, `texture` and `area`."""
         from nearpix.retrieval.regions import describe_regions, halved
 
-        return describe_regions(halved(self.rgb))
+        half = halved(self.rgb)
+        return describe_regions(half, segmenters.cut(self, half, self.settings.method))
 
     @cached_property
     def histograms(self) -> Array:
@@ -67,10 +69,22 @@ class Description:
     @cached_property
     def learned(self) -> Array:
         """The model's tolerance classes: `centres`, `weights` and `radii`."""
+        return learned_classes.summarise(*learned_classes.weighted_parts(*self.tokens[:3]))
+
+    @cached_property
+    def tokens(self) -> "Tokens":
         from nearpix.retrieval.model import runtime
 
-        tokens = runtime.tokens(self.picture, self.settings.detail)
-        return learned_classes.summarise(*learned_classes.weighted_parts(*tokens))
+        return runtime.tokens(self.picture, self.settings.detail)
+
+    @cached_property
+    def keypoints(self) -> Array:
+        """The most unique local features: `place`, `size`, `angle` and `levels`."""
+        import cv2
+
+        from nearpix.retrieval.local import mops
+
+        return mops.for_index(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)).packed()
 
     @cached_property
     def thumbnail(self) -> Array:
@@ -96,19 +110,24 @@ class Description:
 
 
 def describe(image: Source, *, patch: int | None = None, detail: str | None = None) -> Description:
-    """Describe a file, an array or a Pillow image."""
+    """Describe a file, its bytes, an array or a Pillow image."""
     settings = Settings.choose(None, patch, detail)
     return Description(load(image), settings)
 
 
-def load(image: Source, data: bytes | None = None) -> Picture:
+def load(
+    image: Source, data: bytes | None = None, pixels: int = decoding.WORKING_PIXELS
+) -> Picture:
     """Decode `image`. For a file, `data` may give the bytes that were already read from it."""
+    if isinstance(image, Picture):
+        return image
     if isinstance(image, np.ndarray):
-        return decoding.from_array(image)
+        return decoding.from_array(image, pixels)
     if isinstance(image, Image.Image):
-        return decoding.from_pillow(image.copy())
+        return decoding.from_pillow(image.copy(), pixels)
+    name, data = ("the image", image) if isinstance(image, bytes) else (os.fspath(image), data)
     try:
-        return decoding.decode(formats.read_file(image) if data is None else data, os.fspath(image))
+        return decoding.decode(formats.read_file(name) if data is None else data, name, pixels)
     except (OSError, ImageError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise ImageError(f"cannot read {os.fspath(image)}: {reason}") from error
+        raise ImageError(f"cannot read {name}: {reason}") from error

@@ -48,6 +48,15 @@ def update(
     rows, known = len(listing.ids), len(base["ids"]) if base else 0
     fitted = base.notes["fitted"] if base else 0
     draft = Draft(folder, base)
+    if kind == "keypoints":
+        from nearpix.retrieval.local import postings
+
+        if rows - known > EXACT_LINKS_ROWS:
+            logging.getLogger("nearpix").info("Filing the keypoints of %d images.", rows - known)
+        draft.extend("ids", listing.ids[known:])
+        draft.extend("keys", listing.keys[known:])
+        postings.extend(draft, catalogue, known)
+        return draft.publish({**notes_for(listing.header), "fitted": 0})
     if base is None or rows > known:
         refit = base is None or rows <= ALWAYS_REFIT_ROWS or rows >= REFIT_GROWTH * fitted
         if refit and rows > EXACT_LINKS_ROWS:

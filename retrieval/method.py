@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval import measures, probes
-from nearpix.retrieval.description import Description, Source, describe
-from nearpix.retrieval.measures import MEASURES, Measure
+from nearpix.retrieval.description import Description
+from nearpix.retrieval.measures import CLASSIC_BY_DEFAULT, MEASURES, Measure
 from nearpix.retrieval.plugins import Plugin, is_plugin
 from nearpix.retrieval.sets import ClassicSets, Reader, Sets, TaxicabSets, learned_sets
 
@@ -37,21 +38,37 @@ class Probes:
         """Whether the index's vectors, and so its context, are made of just these probes."""
         return self.plugin is None and self.names in ((), probes.CLASSIC)
 
+    @property
+    def are_stored(self) -> bool:
+        return self.plugin is None and set(self.names) <= set(probes.CLASSIC)
+
     def sets(self, read: Reader) -> Sets:
+        """From stored descriptions."""
         if self.kind == "learned":
             return learned_sets(read)
         return ClassicSets(read, self.names, self.exact)
 
+    def parts(self, description: Description) -> Array:
+        """The values of probes that are not stored."""
+        if self.plugin is not None:
+            return self.plugin.probe(description.rgb)
+        return probes.measure_patches(description.grid, self.names)
+
+    def sets_from(self, parts: Sequence[Array]) -> Sets:
+        """From each image's `parts`."""
+        check_widths(parts)
+        counts = np.array([len(one) for one in parts])
+        scale: dict[str, Any] = (
+            {} if self.plugin else {"steps": probes.STEPS, "periods": probes.periods(self.names)}
+        )
+        return TaxicabSets(lambda: (np.concatenate(parts), np.ones(counts.sum()), counts), **scale)
+
     def sets_of(self, description: Description) -> Sets:
-        if self.plugin is None:
-            return self.sets(description.read)
-        return custom_sets([self.plugin.probe(description.rgb)])
-
-
-def custom_sets(parts: Sequence[Array]) -> Sets:
-    check_widths(parts)
-    counts = np.array([len(one) for one in parts])
-    return TaxicabSets(lambda: (np.concatenate(parts), np.ones(counts.sum()), counts))
+        return (
+            self.sets(description.read)
+            if self.are_stored
+            else self.sets_from([self.parts(description)])
+        )
 
 
 def check_widths(parts: Sequence[Array]) -> None:
@@ -74,8 +91,11 @@ class Method:
             raise UsageError(f"epsilon is a distance of 0 or more, not {epsilon}")
         named = None if measure is None else find_measure(measure)
         if probes is None:
-            probes = "classic" if named is MEASURES["histogram"] else kind
-        chosen = Probes.parse(probes, exact)
+            probes = "classic" if named in map(MEASURES.get, CLASSIC_BY_DEFAULT) else kind
+        # A summary's centres are no equivalence classes.
+        chosen = Probes.parse(probes, exact or named is MEASURES["hamming"])
+        if chosen.kind == "learned" and named is MEASURES["hamming"]:
+            raise UsageError("hamming needs classic probes: no two learned parts are equivalent")
         best = (
             "histogram"
             if chosen.kind == "classic" and chosen.have_vectors
@@ -95,20 +115,3 @@ def find_measure(name: str) -> Callable[[Sets, Sets, float], Array]:
     if (measure := MEASURES.get(name.strip().lower())) is None:
         raise UsageError(f"unknown measure {name!r}; use one of: {', '.join(MEASURES)}")
     return measure
-
-
-def compare(
-    a: Source,
-    b: Source,
-    *,
-    measures: Sequence[str] = (),
-    probes: str | None = None,
-    epsilon: float | None = None,
-    patch: int | None = None,
-    detail: str | None = None,
-) -> dict[str, float]:
-    """The nearness of two images, over all their parts, by each measure or by those named."""
-    methods = {n: Method.choose(n, probes, epsilon, True, "learned") for n in measures or MEASURES}
-    pair = [describe(image, patch=patch, detail=detail) for image in (a, b)]
-    sets = {p: [p.sets_of(one) for one in pair] for p in {m.probes for m in methods.values()}}
-    return {name: float(m.nearness(*sets[m.probes])[0]) for name, m in methods.items()}

@@ -5,7 +5,6 @@ Code is loaded only when a caller names it. Nothing that an index stores ever na
 
 import hashlib
 import os
-import secrets
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,19 +51,6 @@ class Plugin:
         parts = np.atleast_2d(self._numbers(rgb.copy())).astype(np.float32)
         if parts.ndim != 2 or not parts.size:
             raise NearpixError(f"{self.name} must return (parts, probes), not shape {parts.shape}")
-        return parts
-
-    def cached_probe(self, folder: Path, key: int, rgb: Callable[[], Array]) -> Array:
-        """The same, kept in `folder` under the image's content key."""
-        path = folder / self.fingerprint / f"{key:016x}.npy"
-        try:
-            return np.asarray(np.load(path, allow_pickle=False))
-        except (OSError, ValueError, EOFError):
-            parts = self.probe(rgb())
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = path.with_name(f"{secrets.token_hex(6)}.draft.npy")
-        np.save(draft, parts)
-        draft.replace(path)
         return parts
 
     def measure(self, x: Sets, ys: Sets, epsilon: float) -> Array:

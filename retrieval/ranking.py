@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import overload
 
@@ -24,6 +24,8 @@ class Options:
     context: bool | None = None
     include_self: bool = True
     under: str | os.PathLike[str] | None = None
+    label: str | None = None
+    fold: bool = False
     candidates: int | None = None
     use_graph: bool | None = None
 
@@ -43,6 +45,8 @@ class Result:
     nearness: float
     score: float
     image: int
+    copies: tuple[Path, ...] = field(default=(), kw_only=True)
+    """The other results that were folded into this one."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +58,7 @@ class Ranking(Sequence[Result]):
     nearness: Array
     scores: Array
     images: Array
+    copies: Sequence[tuple[Path, ...]] = ()
 
     def __len__(self) -> int:
         return len(self.files)
@@ -66,7 +71,13 @@ class Ranking(Sequence[Result]):
         if isinstance(at, slice):
             return [self[place] for place in range(len(self))[at]]
         path = Path(os.fsdecode(self.paths[self.files[at]]))
-        return Result(path, float(self.nearness[at]), float(self.scores[at]), int(self.images[at]))
+        return Result(
+            path,
+            float(self.nearness[at]),
+            float(self.scores[at]),
+            int(self.images[at]),
+            copies=self.copies[at] if self.copies else (),
+        )
 
     def __iter__(self) -> Iterator[Result]:
         return (self[place] for place in range(len(self)))

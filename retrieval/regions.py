@@ -1,19 +1,17 @@
-"""The thesis's regions: a watershed by volume, with colour and texture for each region."""
+"""The thesis's regions: colour and texture for each region of a segmentation."""
 
 import cv2
 import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.probes import to_bytes
-from nearpix.retrieval.segmenters import watershed
 
-REGIONS = 100
 REGION = np.dtype([("rgb", "u1", 3), ("texture", "u1"), ("area", "<u2")])
 
 
-def describe_regions(rgb: Array) -> Array:
+def describe_regions(rgb: Array, labels: Array) -> Array:
     """An array of `REGION`. Texture is the root of the mean gradient; area is in pixels."""
-    labels = watershed.by_volume(rgb, REGIONS).ravel()
+    labels = labels.ravel()
     areas = np.bincount(labels)
     planes = [*rgb.reshape(-1, 3).T, gradient(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))[0].ravel()]
     means = np.column_stack([np.bincount(labels, plane) / areas for plane in planes])

@@ -69,6 +69,10 @@ class Sets(ABC):
         """The others' weight around each part of this one image, and its weight around theirs."""
 
     @abstractmethod
+    def related(self, others: Self, image: int, epsilon: float) -> Array:
+        """Which parts lie within ε of which, among this one image's and then one other's."""
+
+    @abstractmethod
     def within_self(self, epsilon: float) -> Array:
         """Each image's own weight around each of its parts."""
 
@@ -114,6 +118,10 @@ class EuclideanSets(Sets):
         return np.einsum("ijm,mj->mi", counted, others.weights), np.einsum(
             "ijm,mi->mj", counted, ours
         )
+
+    def related(self, others: Self, image: int, epsilon: float) -> Array:
+        parts = np.vstack([self._steps[0], others._steps[image]])
+        return np.asarray(np.linalg.norm(parts[:, None] - parts, axis=2) <= epsilon * self._scale)
 
     def within_self(self, epsilon: float) -> Array:
         return self.within(self, epsilon)[0]
@@ -168,7 +176,7 @@ class TaxicabSets(Sets):
 
     @property
     def epsilon(self) -> float:  # type: ignore[override]
-        return probes.EPSILON * len(self._periods) / len(probes.CLASSIC)
+        return probes.default_epsilon(len(self._periods))
 
     @property
     def weights(self) -> Array:
@@ -186,8 +194,12 @@ class TaxicabSets(Sets):
         circle = np.concatenate([np.cos(angles), np.sin(angles)], axis=2) / (2 * np.pi)
         return np.concatenate([parts[..., ~circular], circle], axis=2)
 
-    @cached_property
+    @property
     def histograms(self) -> Array:
+        return self.probe_histograms
+
+    @cached_property
+    def probe_histograms(self) -> Array:
         """Sixteen bins over [0, 1] for each probe."""
         parts = self.parts
         images, _, count = parts.shape
@@ -212,6 +224,14 @@ class TaxicabSets(Sets):
         from nearpix.retrieval import taxicab
 
         return taxicab.within_self(*self._padded, self._periods, self._reach(epsilon))
+
+    def related(self, others: Self, image: int, epsilon: float) -> Array:
+        from nearpix.retrieval import taxicab
+
+        parts = np.hstack([self._padded[0][0], others._padded[0][image]])
+        return np.asarray(
+            taxicab.all_distances(parts, parts, self._periods) <= self._reach(epsilon)
+        )
 
     def _reach(self, epsilon: float) -> np.float32:
         return np.float32(epsilon * self._scale)
@@ -240,7 +260,7 @@ class ClassicSets(TaxicabSets):
     def histograms(self) -> Array:
         """With all the probes, the stored histograms of colour, texture, regions and patches."""
         if self._names != probes.CLASSIC:
-            return super().histograms
+            return self.probe_histograms
         roots = np.stack([np.frombuffer(blob, np.uint8) for blob in self._read("histograms")])
         return _shares(np.square(roots, dtype=np.float32))
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nearpix.index.errors import NearpixError, UsageError
+from nearpix.retrieval import segmenters
 
 MODEL = "facebook/dinov2-small"
 MODEL_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
@@ -30,12 +31,17 @@ class Settings:
     probes: str = "learned"
     patch: int = 16
     detail: str = "normal"
+    method: str = "volume"
     model: str | None = MODEL
     model_sha256: str | None = MODEL_SHA256
 
     @classmethod
     def choose(
-        cls, probes: str | None = None, patch: int | None = None, detail: str | None = None
+        cls,
+        probes: str | None = None,
+        patch: int | None = None,
+        detail: str | None = None,
+        method: str | None = None,
     ) -> "Settings":
         """The defaults, but for what is given."""
         if probes not in (None, "learned", "classic"):
@@ -46,8 +52,19 @@ class Settings:
             )
         if detail not in (None, *DETAILS):
             raise UsageError(f"unknown detail {detail!r}; use one of: {', '.join(DETAILS)}")
-        chosen = cls(probes or cls.probes, patch or cls.patch, detail or cls.detail)
+        if method is not None:
+            segmenters.find(method)
+        if (probes, method) == ("classic", "learned"):
+            raise UsageError(
+                "--method learned needs the model, which --probes classic does without"
+            )
+        chosen = cls(
+            probes or cls.probes, patch or cls.patch, detail or cls.detail, method or cls.method
+        )
         return replace(chosen, model=None, model_sha256=None) if probes == "classic" else chosen
+
+    def describe_alike(self, other: "Settings") -> bool:
+        return (self.patch, self.detail, self.method) == (other.patch, other.detail, other.method)
 
     def confirm(self, **asked: object) -> None:
         """Refuse a request that these settings, an existing index's, cannot meet."""

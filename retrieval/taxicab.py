@@ -47,6 +47,14 @@ def distances(x: Array, part: int, y: Array, periods: Array, out: Array) -> None
 
 
 @kernel
+def all_distances(x: Array, y: Array, periods: Array) -> Array:
+    out = np.empty((x.shape[1], y.shape[1]), y.dtype)
+    for i in range(x.shape[1]):
+        distances(x, i, y, periods, out[i])
+    return out
+
+
+@kernel
 def nearest(x: Array, ys: Array, periods: Array) -> tuple[Array, Array]:
     """For each set y: how far each part of x is from y, and each part of y from x."""
     from_x = np.empty((len(ys), x.shape[1]), ys.dtype)

@@ -8,7 +8,7 @@ from nearpix.index.catalogue import DESCRIPTIONS, FORMAT, Catalogue, Change
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix
 from nearpix.retrieval import folders
-from nearpix.retrieval.caches import KINDS, Caches
+from nearpix.retrieval.caches import SNAPSHOTS, Caches
 from nearpix.retrieval.settings import Settings
 
 
@@ -62,7 +62,7 @@ def check(catalogue: Catalogue) -> Health:
     kind = catalogue.header().settings["probes"]
     columns = [column for column in DESCRIPTIONS if column != "learned" or kind == "learned"]
     # Hashing makes DuckDB read every block, and so test its checksums.
-    empty = " OR ".join(f"hash({column}) IN (hash(NULL), hash(''::BLOB))" for column in columns)
+    empty = " OR ".join(f"hash({column}) = hash(NULL)" for column in columns)
     faults = {
         "images lack a description": f"images WHERE {empty}",
         "files have no image": "files WHERE image NOT IN (SELECT id FROM images)",
@@ -74,7 +74,7 @@ def check(catalogue: Catalogue) -> Health:
     }
     health = Health([f"{count} {what}" for what, count in counts.items() if count], [])
     caches = Caches(catalogue)
-    for name in KINDS:
+    for name in SNAPSHOTS:
         if health.problems or (name != kind and not (caches.folder / name).exists()):
             continue
         snapshot = caches.published(name)

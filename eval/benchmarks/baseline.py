@@ -32,7 +32,7 @@ def python() -> Path:
 def embed(paths: Sequence[Path], out: Path) -> float:
     """Write the images' vectors. Returns the seconds that took, without the start-up."""
     listing = "\n".join(map(str, paths))
-    command = [python(), "-P", SCRIPT, "embed", out]
+    command: list[str | Path] = [python(), "-P", SCRIPT, "embed", out]
     return float(
         subprocess.run(command, input=listing, text=True, check=True, stdout=subprocess.PIPE).stdout
     )

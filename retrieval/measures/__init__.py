@@ -5,7 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.measures import blend, hausdorff, mahalanobis, tolerance, whole
+from nearpix.retrieval.measures import (
+    blend,
+    cliques,
+    hamming,
+    hausdorff,
+    mahalanobis,
+    tolerance,
+    whole,
+)
 from nearpix.retrieval.sets import Sets
 
 Measure = Callable[[Sets, Sets, float], Array]
@@ -16,10 +24,16 @@ MEASURES: dict[str, Measure] = {
     "mahalanobis": mahalanobis.mahalanobis,
     "tnm": tolerance.tnm,
     "tcnm": tolerance.tcnm,
+    "tnm-cliques": cliques.tnm_cliques,
+    "hamming": hamming.hamming,
     "histogram": whole.histogram,
     "cosine": whole.cosine,
     "blend": blend.blend,
 }
+# These use classic probes unless others are named.
+CLASSIC_BY_DEFAULT = ("histogram", "hamming", "tnm-cliques")
+# These may refuse a pair, so `compare` gives them only when asked.
+LIMITED = ("tnm-cliques",)
 
 
 def nearness(measure: Measure, x: Sets, ys: Sets, epsilon: float | None) -> Array:

@@ -18,17 +18,23 @@ RECIPE = 1
 
 
 class Tokens(NamedTuple):
-    """The class token, then the merged patch tokens, with their attention and patch counts."""
+    """The class token, then the merged patch tokens, with their attention and patch counts.
+
+    `homes` is a square with a cell for each patch, which gives the token that it ended in.
+    """
 
     values: Array
     attention: Array
     sizes: Array
+    homes: Array
 
 
 def tokens(picture: Picture, detail: str) -> Tokens:
     pixels = token_pixels(picture, DETAILS[detail].side)
-    values, attention, sizes = _session(detail).run(None, {"pixels": pixels})
-    return Tokens(values, attention, sizes[:, 0])
+    values, attention, sizes, homes = _session(detail).run(None, {"pixels": pixels})
+    return Tokens(
+        values, attention, sizes[:, 0], homes[1:].astype(int).reshape(DETAILS[detail].side, -1)
+    )
 
 
 def token_pixels(picture: Picture, side: int) -> Array:

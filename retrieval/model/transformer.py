@@ -24,7 +24,7 @@ Ranges = Mapping[str, tuple[Array, Array]]
 
 
 def build(weights: Mapping[str, Array], detail: Detail, ranges: Ranges | None) -> bytes:
-    """The graph from `pixels` to `tokens`, `attention` and `sizes`, with the class token first.
+    """The graph from `pixels` to `tokens`, `attention`, `sizes` and `homes`, class token first.
 
     `ranges` has the centre and spread of each channel that enters a linear layer. With None, the
     graph is float32, and gives those channels as further outputs to measure them from.
@@ -38,6 +38,7 @@ class _Transformer:
         self.graph = Builder()
         self.count = detail.side**2 + 1
         self.sizes = self.graph("Identity", np.ones((self.count, 1)))
+        self.homes = self.graph("Identity", np.arange(self.count))
         self.taps: dict[str, str] = {}
 
     def build(self) -> bytes:
@@ -54,6 +55,7 @@ class _Transformer:
             x = g("Add", x, *self.linear(g("FastGelu" if self.ranges else "Gelu", hidden), *down))
         tokens = g("LayerNormalization", x, *self.pair("layernorm"), epsilon=1e-6)
         outputs = {"tokens": tokens, "attention": attention, "sizes": self.sizes}
+        outputs["homes"] = g("Cast", self.homes, to=1)
         outputs |= self.taps if self.ranges is None else {}
         return g.finish("pixels", (self.detail.side**2, 3 * TOKEN_SIDE**2), outputs)
 
@@ -109,6 +111,7 @@ class _Transformer:
         class_token_alone = np.outer(np.arange(count) == 0, np.where(first, -_NEVER, _NEVER))
         choices = g("Add", g("Gather", cosines, kept), class_token_alone)
         homes = g("ArgMax", choices, axis=0, keepdims=1)
+        self.homes = g("Gather", g("Reshape", homes, [-1]), self.homes)
         members = g("Cast", g("Equal", homes, np.c_[:count]), to=1)
         # Not ScatterND, which is cheaper, but whose sums depend on the order of its threads.
         totals = g("MatMul", members, g("Mul", x, self.sizes))

@@ -8,7 +8,7 @@ from nearpix.retrieval.segmenters.grid import Grid
 
 
 def probe(grid: Grid) -> Array:
-    grey, rgb = _means(grid.grey, grid.patch), _means(grid.rgb, grid.patch)
+    grey, rgb = means(grid.grey, grid.patch), means(grid.rgb, grid.patch)
     return np.column_stack([grey, rgb, *hue_and_saturation(rgb)])
 
 
@@ -20,7 +20,8 @@ def hue_and_saturation(rgb: Array) -> tuple[Array, Array]:
     return hue, np.maximum(total - 3 * rgb.min(axis=1), 0) / np.maximum(total, 1e-9)
 
 
-def _means(pixels: Array, patch: int) -> Array:
+def means(pixels: Array, patch: int) -> Array:
+    """Of each channel of each patch, in [0, 1]."""
     corners = cv2.integral(pixels)[::patch, ::patch]
     sums = np.diff(np.diff(corners, axis=0), axis=1)
     return sums.reshape(sums.shape[0] * sums.shape[1], -1) / (255 * patch**2)

@@ -20,10 +20,7 @@ LEVELS = 32
 
 
 def probe(grid: Grid) -> Array:
-    rows, columns = grid.shape
-    patches = (grid.grey // (256 // LEVELS)).reshape(rows, grid.patch, columns, grid.patch)
-    flat = patches.swapaxes(1, 2).reshape(rows * columns, -1)
-    return _texture(np.ascontiguousarray(flat), grid.patch)
+    return _texture(grid.grey_patches // (256 // LEVELS), grid.patch)
 
 
 @kernel

@@ -1,1 +1,80 @@
 """Ways to cut an image into parts."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.index.errors import UsageError
+
+if TYPE_CHECKING:
+    from nearpix.retrieval.description import Description
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """`function` is "module:name" in this folder, imported only when it has to run.
+
+    It takes RGB pixels, or with `described`, the image's `Description`, and then `options`, which
+    a caller may change. It returns a label for each pixel, or for each cell of a coarser grid.
+    """
+
+    function: str
+    options: dict[str, Any] = field(default_factory=dict)
+    described: bool = False
+
+
+SEGMENTERS = {
+    "grid": Segmenter("classes:each_patch", described=True),
+    "volume": Segmenter("watershed:watershed", {"regions": 100, "criterion": "volume"}),
+    "area": Segmenter("watershed:watershed", {"regions": 100, "criterion": "area"}),
+    "depth": Segmenter("watershed:watershed", {"regions": 100, "criterion": "depth"}),
+    "waterfall": Segmenter("watershed:waterfall", {"levels": 2}),
+    "mean-shift": Segmenter("mean_shift:mean_shift"),
+    "palette": Segmenter("palette:by_palette", {"regions": 16, "palette": "k-means"}),
+    "equivalence": Segmenter("classes:equivalence", {"probes": "classic", "epsilon": None}, True),
+    "tolerance": Segmenter("classes:tolerance", {"probes": "classic", "epsilon": None}, True),
+    "learned": Segmenter("classes:learned", described=True),
+}
+
+
+def find(method: str) -> Segmenter:
+    if method not in SEGMENTERS:
+        raise UsageError(f"unknown method {method!r}; use one of: {', '.join(SEGMENTERS)}")
+    return SEGMENTERS[method]
+
+
+def settle(method: str, **given: Any) -> dict[str, Any]:
+    """A method's options, with those that are given and not None."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given.keys() - find(method).options.keys():
+        raise UsageError(f"the method {method} takes no --{name}")
+    return find(method).options | given
+
+
+def cut(description: "Description", rgb: Array, method: str, **options: Any) -> Array:
+    """A label for each pixel of `rgb`, the described image at some size. They run from 0."""
+    segmenter = find(method)
+    module, name = segmenter.function.split(":")
+    function = getattr(import_module(f"{__name__}.{module}"), name)
+    labels: Array = function(
+        description if segmenter.described else rgb, **settle(method, **options)
+    )
+    if not segmenter.described:
+        return labels
+    return renumbered(stretched(labels, rgb.shape[0], rgb.shape[1]))
+
+
+def stretched(cells: Array, height: int, width: int) -> Array:
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for old, new in zip(cells.shape, (height, width), strict=False)
+    )
+    return cells.take(rows, axis=0).take(columns, axis=1)
+
+
+def renumbered(labels: Array) -> Array:
+    """With no number left out."""
+    return np.asarray(((np.bincount(labels.ravel()) > 0).cumsum() - 1)[labels])

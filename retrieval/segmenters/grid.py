@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
+import numpy as np
 
 from nearpix.index.arrays import Array
 
@@ -18,6 +19,13 @@ class Grid:
     @cached_property
     def grey(self) -> Array:
         return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
+
+    @cached_property
+    def grey_patches(self) -> Array:
+        """One row of grey values for each patch."""
+        rows, columns = self.shape
+        blocks = self.grey.reshape(rows, self.patch, columns, self.patch).swapaxes(1, 2)
+        return np.ascontiguousarray(blocks.reshape(rows * columns, -1))
 
     @property
     def shape(self) -> tuple[int, int]:

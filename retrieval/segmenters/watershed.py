@@ -1,9 +1,9 @@
-"""The watershed hierarchy by volume (Zeimpekos, section 3.4.2).
+"""Watershed hierarchies: by volume, area or depth, and the waterfall (Zeimpekos, section 3.4.2).
 
 Pixels are the nodes of a graph, and an edge between neighbours is as high as their colours
 differ. Flooding it from the lowest edge up builds a minimum spanning tree. Where two lakes
-meet, the smaller one's volume values that edge. Cutting the n − 1 most valued edges of the
-tree leaves n regions.
+meet, the lesser one's volume, area or depth values that edge. Cutting the n − 1 most valued
+edges of the tree leaves n regions.
 """
 
 import numpy as np
@@ -11,16 +11,35 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.retrieval.jit import kernel
 
+CRITERIA = ("volume", "area", "depth")
 
-def by_volume(rgb: Array, regions: int) -> Array:
+
+def watershed(rgb: Array, regions: int, criterion: str = "volume") -> Array:
     """Label each pixel, from 0. An image with fewer lakes than `regions` gets one for each."""
     ends, heights = pixel_graph(np.ascontiguousarray(rgb))
     pixels = rgb.shape[0] * rgb.shape[1]
-    tree, volumes = _flood(ends, heights, np.argsort(heights, kind="stable"), pixels)
-    passes = np.flatnonzero(volumes)
+    order = np.argsort(heights, kind="stable")
+    tree, values = _flood(ends, heights, order, pixels, CRITERIA.index(criterion))
+    passes = np.flatnonzero(values)
     kept = np.ones(len(tree), bool)
-    kept[passes[np.argsort(-volumes[passes], kind="stable")[: regions - 1]]] = False
+    kept[passes[np.argsort(-values[passes], kind="stable")[: regions - 1]]] = False
     return _components(ends, tree[kept], pixels).reshape(rgb.shape[:2])
+
+
+def waterfall(rgb: Array, levels: int) -> Array:
+    """From the plain watershed, each level joins every region to another by its lowest pass."""
+    ends, heights = pixel_graph(np.ascontiguousarray(rgb))
+    return waterfall_on(ends, heights, rgb.shape[0] * rgb.shape[1], levels).reshape(rgb.shape[:2])
+
+
+def waterfall_on(ends: Array, heights: Array, pixels: int, levels: int) -> Array:
+    tree, values = _flood(ends, heights, np.argsort(heights, kind="stable"), pixels, 0)
+    kept = values == 0
+    for _ in range(levels):
+        passes = np.flatnonzero(~kept)  # In the order of flooding, so the first is the lowest.
+        sides = _components(ends, tree[kept], pixels)[ends[tree[passes]]]
+        kept[passes[np.unique(sides, return_index=True)[1] // 2]] = True
+    return _components(ends, tree[kept], pixels)
 
 
 @kernel
@@ -56,16 +75,19 @@ def _root(parent: Array, node: int) -> int:
 
 
 @kernel
-def _flood(ends: Array, heights: Array, order: Array, pixels: int) -> tuple[Array, Array]:
-    """The spanning tree's edges, and the volume of the lake that ends at each."""
+def _flood(
+    ends: Array, heights: Array, order: Array, pixels: int, criterion: int
+) -> tuple[Array, Array]:
+    """The spanning tree's edges, and the value of the lake that ends at each."""
     parent = np.arange(pixels, dtype=np.uint32)
     area = np.ones(pixels, np.int32)
     level = np.zeros(pixels, np.int32)
+    floor = np.full(pixels, 2**16, np.int32)
     water = np.zeros(pixels, np.int64)
     # Lakes that met at the present level have not yet risen as one: the greatest speaks for them.
     greatest = np.zeros(pixels, np.int64)
     tree = np.empty(pixels - 1, np.uint32)
-    volumes = np.empty(pixels - 1, np.int64)
+    values = np.empty(pixels - 1, np.int64)
     joined = 0
     for edge in order:
         a, b = _root(parent, ends[edge, 0]), _root(parent, ends[edge, 1])
@@ -74,17 +96,18 @@ def _flood(ends: Array, heights: Array, order: Array, pixels: int) -> tuple[Arra
         for lake in (a, b):
             if area[lake] > 1 and level[lake] < heights[edge]:
                 water[lake] += area[lake] * (heights[edge] - level[lake])
-                greatest[lake] = water[lake]
-        tree[joined], volumes[joined] = edge, min(greatest[a], greatest[b])
+                depth = heights[edge] - floor[lake]
+                greatest[lake] = (water[lake], np.int64(area[lake]), np.int64(depth))[criterion]
+        tree[joined], values[joined] = edge, min(greatest[a], greatest[b])
         joined += 1
         if area[a] < area[b]:
             a, b = b, a
         parent[b] = a
         area[a] += area[b]
         water[a] += water[b]
-        level[a] = heights[edge]
+        level[a], floor[a] = heights[edge], min(floor[a], floor[b], heights[edge])
         greatest[a] = max(greatest[a], greatest[b])
-    return tree, volumes
+    return tree, values
 
 
 @kernel

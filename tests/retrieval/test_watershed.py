@@ -23,7 +23,7 @@ def check_against_higra(rgb, wanted):
     theirs = higra.labelisation_horizontal_cut_from_num_regions(
         tree, volumes, min(wanted, tree.num_vertices() - tree.num_leaves())
     )
-    assert same_partition(watershed.by_volume(rgb, len(np.unique(theirs))), theirs)
+    assert same_partition(watershed.watershed(rgb, len(np.unique(theirs))), theirs)
 
 
 @pytest.mark.parametrize("wanted", [2, 100, 400])
@@ -39,9 +39,9 @@ def test_noise_has_higras_regions(seed, wanted, levels):
 
 
 def test_regions_are_connected_and_as_many_as_asked():
-    labels = watershed.by_volume(np.asarray(photo(side=150)), 100)
+    labels = watershed.watershed(np.asarray(photo(side=150)), 100)
     assert labels.max() + 1 == label(labels + 1, connectivity=1).max() == 100
 
 
 def test_a_flat_image_is_one_region():
-    assert not watershed.by_volume(np.zeros((20, 30, 3), np.uint8), 100).any()
+    assert not watershed.watershed(np.zeros((20, 30, 3), np.uint8), 100).any()

@@ -1,0 +1,108 @@
+"""Showing rankings: as lines in each format, and as contact sheets."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nearpix.cli import output, terminal
+from nearpix.retrieval import Result, UsageError
+from nearpix.retrieval.text import printable
+
+if TYPE_CHECKING:
+    from nearpix.retrieval.pictures import Tile
+
+Tiles = Callable[[], list["Tile"]]
+
+
+class Printer:
+    """Prints one ranking after another, and then draws them all on the sheet."""
+
+    def __init__(
+        self,
+        style: str,
+        null: bool,
+        sheet: Path | None,
+        queries: int,
+        top: int,
+        side: int | None = None,
+    ) -> None:
+        self._style, self._null = "paths" if null else style, null
+        self._sheet, self._several, self._side = sheet, queries > 1, side
+        self._rows: list[list[Tile]] = []
+        self._printed = 0
+        if sheet is not None:
+            from nearpix.retrieval import pictures
+
+            pictures.check_target(sheet)
+            if queries * top > pictures.MOST_TILES:
+                raise UsageError(f"a sheet holds {pictures.MOST_TILES} results; lower --top")
+
+    def show(self, query: Path, results: Sequence[Result], tiles: Tiles, nothing: str) -> None:
+        if not results:
+            output.say(f"{query}: {nothing}" if self._several else nothing)
+        fields = [_fields(result) for result in results]
+        if self._style == "paths":
+            output.print_paths((result.path for result in results), self._null)
+        elif self._style == "json":
+            output.print_json({"query": query, "results": fields})
+        elif self._style == "csv":
+            more = ["outlines"] * (self._side is not None)
+            rows = [
+                [query, i, r["path"], r["nearness"], r["score"], *(json.dumps(r[k]) for k in more)]
+                for i, r in enumerate(fields, 1)
+            ]
+            output.print_rows(
+                "csv",
+                None if self._printed else ["query", "rank", "path", "nearness", "score", *more],
+                rows,
+            )
+        elif results:
+            self._table(query, results)
+            if len(results) <= 50:
+                terminal.show(lambda: self._drawn([tiles()]))
+        if self._sheet is not None:
+            self._rows.append(tiles())
+        self._printed += 1
+
+    def finish(self) -> None:
+        if self._sheet is not None and self._rows:
+            from nearpix.retrieval import pictures
+
+            pictures.save(self._drawn(self._rows), self._sheet)
+
+    def _table(self, query: Path, results: Sequence[Result]) -> None:
+        if self._several:
+            print(("\n" if self._printed else "") + printable(query))
+        columns: dict[str, list[Any]] = {"rank": list(range(1, len(results) + 1))}
+        # Without the score, an order that nearness does not explain would look wrong.
+        if any(result.score != result.nearness for result in results):
+            columns["score"] = [result.score for result in results]
+        columns["nearness"] = [result.nearness for result in results]
+        if any(result.copies for result in results):
+            columns["copies"] = [len(result.copies) for result in results]
+        columns["path"] = [result.path for result in results]
+        output.print_rows("table", list(columns), list(zip(*columns.values(), strict=True)))
+
+    def _drawn(self, rows: list[list["Tile"]]) -> Any:
+        from nearpix.retrieval import pictures
+
+        return (
+            pictures.contact_sheet(rows)
+            if self._side is None
+            else pictures.contact_sheet(rows, self._side, 3)
+        )
+
+
+def captioned(
+    query: Path, own: Any, results: Sequence[Result], images: Sequence[Any]
+) -> list["Tile"]:
+    from nearpix.retrieval.pictures import BLUE, Tile
+
+    pairs = enumerate(zip(results, images, strict=True), 1)
+    found = [Tile(image, f"{i}. nearness {r.nearness:.3f}", r.path.name) for i, (r, image) in pairs]
+    return [Tile(own, "query", query.name, BLUE), *found]
+
+
+def _fields(result: Result) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if name != "image" and value != ()}

@@ -1,0 +1,19 @@
+"""Pictures in the terminal, where it speaks Kitty's protocol or Sixel, as iTerm2 does."""
+
+import sys
+from collections.abc import Callable
+
+from PIL import Image
+
+
+def show(draw: Callable[[], Image.Image]) -> None:
+    """Call `draw` only if its picture can be shown. The terminal answers through stdin."""
+    if not (sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty()):
+        return
+    from textual_image import renderable
+
+    if renderable.Image in (renderable.SixelImage, renderable.TGPImage):
+        from rich.console import Console
+
+        console, picture = Console(), draw()
+        console.print(renderable.Image(picture, min(console.width, picture.width // 9), "auto"))

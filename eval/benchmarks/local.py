@@ -1,0 +1,185 @@
+"""`locate`, shared fragments and `duplicates`.
+
+DATA holds the folders simplicity, caltech101, covers and affine. The first two, less Caltech's
+`Faces_easy`, are in every index as distractors.
+"""
+
+import itertools
+import shutil
+import statistics
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import typer
+from PIL import Image
+from scipy.fft import dctn
+
+from nearpix.eval.benchmarks import edits
+from nearpix.eval.benchmarks.timing import markdown, seconds
+from nearpix.index.arrays import Array
+from nearpix.retrieval import Archive, folders, fragments
+from nearpix.retrieval.description import load
+from nearpix.retrieval.local import geometry, views
+from nearpix.retrieval.local.locate import sightings
+from nearpix.retrieval.walk import images_in
+
+app = typer.Typer()
+
+
+def distractors(data: Path, scratch: str) -> Archive:
+    """A copy, to add to, of an index that is kept between runs."""
+    kept = Archive(folders.cached_index("distractors", data.resolve()))
+    kept.ingest(data / "simplicity", data / "caltech101", exclude=["Faces_easy"])
+    return Archive(shutil.copytree(kept.folder, Path(scratch, "index")))
+
+
+def _rgb(path: Path) -> Image.Image:
+    return Image.open(path).convert("RGB")
+
+
+def _polygon(outline: Sequence[tuple[float, float]]) -> Array:
+    return np.asarray(np.array(outline) @ np.array([1, 1j]))
+
+
+@app.command()
+def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
+    """Covers, crops, outlines, and speed against matching every image."""
+    data, random = data.resolve(), np.random.default_rng(seed)
+    photos = images_in(data / "covers/queries")
+
+    def rows(archive: Archive) -> Iterator[tuple[str, str]]:
+        false = np.mean([bool(archive.locate(photo)) for photo in photos])
+        yield "covers absent: queries that return anything", f"{false:.3f}"
+        originals = random.choice(np.array(archive.paths()), crops, replace=False)
+        archive.ingest(data / "covers/references")
+        right = [
+            [r.path.parent.name for r in archive.locate(p, top=1)] == [p.parent.name]
+            for p in photos
+        ]
+        yield "covers: top-1", f"{np.mean(right):.3f}"
+        right = []
+        for path in originals:
+            found = archive.locate(edits.jpeg(edits.turned_crop(_rgb(path), random)))
+            right.append(any(r.path == path and r.image == found[0].image for r in found))
+        yield "crops: original first", f"{np.mean(right):.3f}"
+        archive.ingest(data / "affine")
+        overlaps = list(_affine_overlaps(archive, data / "affine"))
+        yield "affine: least and mean IoU", f"{min(overlaps):.3f}, {np.mean(overlaps):.3f}"
+        warm = statistics.median(seconds(partial(archive.locate, photo)) for photo in photos[::4])
+        everything = views.stored(archive.catalogue, archive.search().snapshot["ids"])
+        view = views.View.of(load(photos[0], None, views.QUERY_PIXELS))
+        plain = seconds(lambda: [sightings(view, image) for image in everything])
+        yield (
+            f"warm ms, and times faster than matching {len(everything):,}",
+            f"{1000 * warm:.0f}, {plain / warm:.0f}",
+        )
+
+    with tempfile.TemporaryDirectory() as scratch:
+        markdown(["locate", ""], rows(distractors(data, scratch)))
+
+
+def _affine_overlaps(archive: Archive, folder: Path) -> Iterator[float]:
+    """Image 1 of each sequence is the query, and the truth is its frame within images 2 and 3."""
+    for first in sorted(folder.glob("*/img1.*")):
+        found = {result.path: result for result in archive.locate(first)}
+        for number in (2, 3):
+            other = first.with_stem(f"img{number}")
+            ours, theirs = (
+                geometry.frame(*s) * np.hypot(*s) for s in (_rgb(first).size, _rgb(other).size)
+            )
+            truth = geometry.overlap(np.loadtxt(first.with_name(f"H1to{number}p")), ours, theirs)
+            yield geometry.iou(_polygon(found[other].outlines[0]), truth) if other in found else 0
+
+
+@app.command()
+def shared(data: Path, pairs: int = 200, seed: int = 0) -> None:
+    """A fragment is right if half of it lies on one object in both images, once for each object."""
+    random = np.random.default_rng(seed)
+    grounds = images_in(data / "simplicity")
+    things = [path for path in images_in(data / "caltech101") if path.parent.name != "Faces_easy"]
+    reported = right = present = 0
+    for _ in range(pairs):
+        objects = [
+            _rgb(things[i]) for i in random.choice(len(things), random.integers(2, 4), False)
+        ]
+        (a, in_a), (b, in_b) = (
+            edits.composite(_rgb(grounds[i]), objects, random)
+            for i in random.choice(len(grounds), 2, False)
+        )
+        hit = set()
+        for fragment in fragments(*(edits.jpeg(Image.fromarray(image)) for image in (a, b))):
+            outlines = _polygon(fragment.outline_a), _polygon(fragment.outline_b)
+            for number, truths in enumerate(zip(in_a, in_b, strict=True)):
+                if all(
+                    geometry.shared_area(o, t) >= geometry.area(o) / 2
+                    for o, t in zip(outlines, truths, strict=True)
+                ):
+                    hit.add(number)
+            reported += 1
+        right, present = right + len(hit), present + len(objects)
+    markdown(
+        ["pairs", "object precision", "object recall"],
+        [[pairs, f"{right / reported:.3f}", f"{right / present:.3f}"]],
+    )
+
+
+@app.command()
+def duplicates(data: Path, originals: int = 100, seed: int = 0) -> None:
+    """Seven edited copies of each of some SIMPLIcity photos. Pairs are of files in one group."""
+    random, photos = np.random.default_rng(seed), images_in(data.resolve() / "simplicity")
+    with tempfile.TemporaryDirectory() as scratch:
+        archive, family = distractors(data, scratch), dict[Path, int]()
+        (folder := Path(scratch).resolve() / "copies").mkdir()
+        for number in random.choice(len(photos), originals, replace=False):
+            family[photos[number]] = number
+            for name, edit in edits.COPIES.items():
+                path = folder / f"{number} {name}.jpg"
+                path.write_bytes(edits.jpeg(edit(_rgb(photos[number]), random)))
+                family[path] = number
+        archive.ingest(folder)
+        groups: list[list[Path]] = []
+        took = seconds(lambda: groups.extend(group.paths for group in archive.duplicates()))
+        paths = archive.paths()
+        hashes = np.array([_perceptual_hash(path) for path in paths])
+    places = {path: place for place, path in enumerate(paths)}
+    labels = np.array([family.get(path, -1 - place) for path, place in places.items()])
+    a, b = np.triu_indices(len(paths), 1)
+    true, distances = labels[a] == labels[b], np.bitwise_count(hashes[a] ^ hashes[b])
+    grouped = np.zeros((len(paths),) * 2, bool)
+    for x, y in (pair for group in groups for pair in itertools.permutations(group, 2)):
+        grouped[places[x], places[y]] = True
+
+    def row(name: str, said: Array) -> list[str]:
+        figures = (said & true).sum() / max(1, said.sum()), (said & true).sum() / true.sum()
+        return [name, *(f"{figure:.3f}" for figure in figures), str((true & ~said).sum())]
+
+    rows = []
+    # The data sets hold some copies of their own, which the truth above does not know of.
+    for scope, counted in (
+        ("all pairs", True),
+        ("pairs with an edited photo", (labels[a] >= 0) | (labels[b] >= 0)),
+    ):
+        ours = row(f"`duplicates`, {scope}", grouped[a, b] & counted)
+        hashed = [
+            row(f"perceptual hash within {d} bits, {scope}", (distances <= d) & counted)
+            for d in range(20)
+        ]
+        rows += [ours, next((r for r in hashed[::-1] if float(r[1]) >= float(ours[1])), hashed[0])]
+    markdown([f"{len(paths):,} images, in {took:.0f} s", "precision", "recall", "misses"], rows)
+    for group in groups:
+        if len({labels[places[path]] for path in group}) > 1:
+            typer.echo("not known copies: " + " ".join(map(str, group)), err=True)
+
+
+def _perceptual_hash(path: Path) -> np.uint64:
+    """The usual 64 bits: which of the lowest DCT coefficients exceed their median."""
+    small = Image.open(path).convert("L").resize((32, 32), Image.Resampling.LANCZOS)
+    lowest = dctn(np.asarray(small, float))[:8, :8]
+    return np.uint64(np.packbits(lowest > np.median(lowest)).view(np.uint64)[0])
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,57 @@
+"""A data set's descriptions, kept in nearpix's cache and never in the user's index."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.index.errors import NearpixError
+from nearpix.retrieval import Archive, fitting, folders
+from nearpix.retrieval.sets import Reader
+from nearpix.retrieval.settings import Settings
+
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True)
+class Work:
+    """How many processes describe, and who is told how far they, or any later step, have come."""
+
+    workers: int | None = None
+    progress: Progress = lambda done, total: None
+
+
+def described(
+    root: Path, paths: Sequence[Path], settings: Settings, work: Work, apart: str = ""
+) -> tuple[Archive, Array]:
+    """An index that holds at least `paths`, and the places of those that could be read.
+
+    Tasks share the folder's index, unless they name one `apart`.
+    """
+    archive = (
+        Archive(folders.cached_index(root, settings, apart))
+        if apart
+        else Archive.cached(root, settings)
+    )
+    chosen = {name: getattr(settings, name) for name in ("probes", "patch", "detail", "method")}
+    report = archive.ingest(
+        root, **chosen, only=paths, workers=work.workers, progress=work.progress
+    )
+    for folder, reason in report.failed.items():
+        raise NearpixError(f"cannot read the folder {folder}: {reason}")
+    for path in sorted(set(paths).intersection(report.skipped)):
+        logging.getLogger("nearpix").warning("skipping %s: %s", path, report.skipped[path])
+    return archive, np.flatnonzero([path not in report.skipped for path in paths])
+
+
+def reader(archive: Archive, paths: Sequence[Path]) -> Reader:
+    search = archive.search()
+    rows = search.paths.rows[
+        np.array([search.paths.find(os.fsencode(path)) for path in paths], int)
+    ]
+    return partial(fitting.read_rows, archive.catalogue, search.snapshot, rows)

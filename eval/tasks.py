@@ -1,0 +1,37 @@
+"""What every task of `eval` gives back, and the report that is written from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nearpix.eval.page import Page
+from nearpix.eval.systems import file_hash
+from nearpix.eval.tables import Table
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`lines` are for JSON. `files` has each file's label. `illustrate` adds to a report."""
+
+    title: str
+    lines: list[dict[str, Any]]
+    table: Table
+    files: Mapping[Path, str]
+    record: Mapping[str, Any]
+    note: str = ""
+    detail: Table | None = None
+    illustrate: Callable[[Page], None] = lambda page: None
+
+    def write(self, folder: Path) -> Path:
+        """Returns the page's path."""
+        page = Page(folder, self.title, self.record)
+        page.table("Results", self.note, *self.table)
+        page.csv("results.csv", *self.table)
+        files = [[path, label, file_hash(path)] for path, label in self.files.items()]
+        page.csv("files.csv", ["file", "label", "sha256"], files)
+        if self.detail:
+            page.table("By class", "", *self.detail)
+            page.csv("classes.csv", *self.detail)
+        self.illustrate(page)
+        return page.finish()

@@ -1,0 +1,65 @@
+"""The cascade's last test: laid one over the other, do two images show the same thing?"""
+
+import math
+
+import cv2
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.local import geometry
+
+_WINDOW = (9, 9)
+_FAINTEST_VARIANCE = 12.0
+_LEAST_PIXELS = 40
+
+
+def grey(jpeg: bytes) -> Array:
+    return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
+
+
+def agreement(
+    ours: Array, theirs: Array, matrix: Array, within: Array, cosine: float = 0.6
+) -> float:
+    """The share of small windows, in the polygon `within` of theirs, where the two correlate.
+
+    Windows that are flat in both count for nothing, so a shared plain backdrop is no evidence.
+    """
+    if len(within) < 3:
+        return 0.0
+    centre = geometry.warp(np.linalg.inv(matrix), within.mean() + np.array([0, 0.01, 0.01j]))
+    magnification = 0.01 / math.sqrt(2 * geometry.area(centre) + 1e-12)
+    # Each is reduced until it shows no more detail than the other.
+    ratio = magnification * math.hypot(*theirs.shape) / math.hypot(*ours.shape)
+    ours, theirs = _reduced(ours, ratio), _reduced(theirs, 1 / ratio)
+    to_pixels = _pixels(theirs)
+    moved = cv2.warpPerspective(
+        ours,
+        to_pixels @ matrix @ np.linalg.inv(_pixels(ours)),
+        theirs.shape[::-1],
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    inside = np.zeros(theirs.shape, np.uint8)
+    cv2.fillConvexPoly(
+        inside, np.rint(geometry.pairs(geometry.warp(to_pixels, within))).astype(np.int32), 1
+    )
+    a, b = (cv2.GaussianBlur(image.astype(np.float32), (0, 0), 0.7) for image in (moved, theirs))
+    mean_a, mean_b = cv2.blur(a, _WINDOW), cv2.blur(b, _WINDOW)
+    spread_a, spread_b = cv2.blur(a * a, _WINDOW) - mean_a**2, cv2.blur(b * b, _WINDOW) - mean_b**2
+    joint = cv2.blur(a * b, _WINDOW) - mean_a * mean_b
+    counted = cv2.erode(inside, np.ones((7, 7), np.uint8)) > 0
+    counted &= np.maximum(spread_a, spread_b) > _FAINTEST_VARIANCE
+    alike = joint > cosine * np.sqrt(np.maximum(spread_a * spread_b, 1))
+    return float(np.count_nonzero(alike & counted) / max(np.count_nonzero(counted), _LEAST_PIXELS))
+
+
+def _reduced(image: Array, scale: float) -> Array:
+    if scale > 0.9:
+        return image
+    size = [max(8, round(side * scale)) for side in image.shape[::-1]]
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def _pixels(image: Array) -> Array:
+    """From units of the diagonal to the indices of pixels."""
+    diagonal = math.hypot(*image.shape)
+    return np.array([[diagonal, 0, -0.5], [0, diagonal, -0.5], [0, 0, 1]])

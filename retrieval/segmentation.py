@@ -1,0 +1,106 @@
+"""One image's segmentation, to look at or to save."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from nearpix.index.arrays import Array
+from nearpix.index.errors import UsageError
+from nearpix.retrieval import overlays, probes, segmenters
+from nearpix.retrieval.description import Description, Source, load
+from nearpix.retrieval.settings import Settings
+
+_SHOWN_PIXELS = 1_000_000
+MOST_REGIONS = 65_535
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """`labels` is at the size that the method works at. `colours` and `psnr` are a palette's."""
+
+    image: Description
+    method: str
+    options: dict[str, Any]
+    labels: Array
+    colours: Array | None = None
+    psnr: float | None = None
+
+    @property
+    def regions(self) -> int:
+        return int(self.labels.max()) + 1
+
+    def full_labels(self) -> Array:
+        """As 16 bits, at the size of the upright original."""
+        picture = self.image.picture
+        return segmenters.stretched(self.labels.astype(np.uint16), picture.height, picture.width)
+
+    def around(self, x: float, y: float) -> Array:
+        """A mask of the region at this pixel of the original, or of all its tolerance classes."""
+        picture, (height, width) = self.image.picture, self.labels.shape
+        if not (0 <= x < picture.width and 0 <= y < picture.height):
+            raise UsageError(
+                f"{x:g},{y:g} is outside the image, which is {picture.width} x {picture.height}"
+            )
+        at = int(y * height / picture.height), int(x * width / picture.width)
+        if self.method != "tolerance":
+            return np.asarray(self.labels == self.labels[at])
+        from nearpix.retrieval import taxicab
+        from nearpix.retrieval.segmenters import classes
+
+        # Together, the maximal cliques that hold a patch are just its ε-neighbourhood.
+        values, periods, epsilon = classes.measured(
+            self.image, self.options["probes"], self.options["epsilon"]
+        )
+        columns, patches = np.ascontiguousarray(values.T, np.int16), classes.each_patch(self.image)
+        distances = taxicab.all_distances(columns[:, [patches[at]]].copy(), columns, periods)[0]
+        return np.asarray((distances <= epsilon * probes.STEPS)[patches])
+
+    def drawn(self, at: tuple[float, float] | None = None) -> Image.Image:
+        if at is not None:
+            return overlays.tinted(self.image.picture, self.around(*at) - 1, mark=at)
+        if self.colours is not None:
+            return Image.fromarray(self.colours[self.labels])
+        if self.method in ("equivalence", "tolerance", "learned"):
+            return overlays.tinted(self.image.picture, self.labels)
+        return overlays.outlined(self.image.picture, self.labels)
+
+
+def segment(
+    image: Source, method: str = "volume", *, patch: int | None = None, **options: Any
+) -> Segmentation:
+    """Cut an image. The options are the method's, as `SEGMENTERS` lists them."""
+    options = segmenters.settle(method, **options)
+    if (
+        not 1 <= options.get("regions", 1) <= MOST_REGIONS
+        or not 0 <= options.get("levels", 0) <= 20
+    ):
+        raise UsageError(f"ask for 1 to {MOST_REGIONS:,} regions, or 0 to 20 levels")
+    if not (options.get("epsilon") or 0) >= 0:
+        raise UsageError(f"epsilon is a distance of 0 or more, not {options['epsilon']}")
+    described = Description(load(image, None, _SHOWN_PIXELS), Settings.choose(None, patch))
+    if method != "palette":
+        return Segmentation(
+            described, method, options, segmenters.cut(described, described.rgb, method, **options)
+        )
+    from nearpix.retrieval.segmenters import palette
+
+    pixels = np.asarray(described.picture.image)
+    labels, colours = palette.quantise(pixels, options["regions"], options["palette"])
+    return Segmentation(
+        described, method, options, labels, colours, palette.psnr(pixels, colours[labels])
+    )
+
+
+def heat_map(image: Source, probe: str, *, patch: int | None = None) -> tuple[Image.Image, Array]:
+    """One probe drawn over the image, and its value for each patch."""
+    from nearpix.retrieval.segmenters import classes
+
+    if len(names := probes.select(probe)) != 1:
+        raise UsageError(f"a heat map shows one probe; choose from: {', '.join(names)}")
+    described = Description(load(image, None, _SHOWN_PIXELS), Settings.choose(None, patch))
+    values = probes.measure_patches(described.grid, names)[:, 0] / probes.STEPS
+    return overlays.heated(
+        described.picture, classes.on_pixels(described, values), names[0] in probes.CIRCULAR
+    ), values
