@@ -133,7 +133,7 @@ def segment(
             probes=probes,
             epsilon=epsilon,
         )
-        drawn, facts = cut.drawn(point and (point[0], point[1])), {"regions": cut.regions}
+        drawn, facts = cut.drawn((point[0], point[1]) if point else None), {"regions": cut.regions}
         if point:
             facts["share_highlighted"] = float(cut.around(*point).mean())
         if cut.colours is not None:

@@ -99,7 +99,7 @@ def duplicates(
         Archive(index).catalogue.require()
     places = [
         Archive(index) if folder is None else None,
-        *(p and folder_archive(p, learned=False) for p in (against, folder)),
+        *(folder_archive(p, learned=False) for p in (against, folder) if p),
     ]
     keepers, *others = (place for place in places if place is not None)
     with output.progress("Comparing") as progress:

@@ -1,6 +1,7 @@
 """Why two images are near: the parts of each that have a like part in the other."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
@@ -29,6 +30,10 @@ def shared_classes(
         # Under a soft ε, this is where a neighbour counts for about an eighth.
         reach = 2**0.5 * (EuclideanSets.epsilon if epsilon is None else epsilon)
         distances, own = np.linalg.norm(x[:, None] - y, axis=2), np.arange(len(x))
+        # Every learned class holds some of the whole image, so one could match all the others.
+        paired = np.full(distances.shape, np.inf)
+        paired[linear_sum_assignment(distances)] = 0
+        distances += paired
         maps = classes.learned(a), classes.learned(b)
     else:
         (x, periods, epsilon), (y, _, _) = (

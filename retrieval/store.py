@@ -120,7 +120,7 @@ class Store:
                 data = formats.read_file(image)
         if data is None and file is not None:
             return self.stored(int(self.paths.rows[file]), file)
-        rows = () if data is None else np.flatnonzero(self.snapshot["keys"] == _key(data))
+        rows = np.empty(0) if data is None else np.flatnonzero(self.snapshot["keys"] == _key(data))
         query = (
             self.stored(int(rows[0]), file)
             if len(rows)

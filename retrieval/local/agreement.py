@@ -17,20 +17,19 @@ def grey(jpeg: bytes) -> Array:
     return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 
-def agreement(
-    ours: Array, theirs: Array, matrix: Array, within: Array, cosine: float = 0.6
-) -> float:
-    """The share of small windows, in the polygon `within` of theirs, where the two correlate.
+def share(correlations: Array, least: float) -> float:
+    """The share of windows that correlate this well. A handful of windows proves nothing."""
+    return int((correlations > least).sum()) / max(len(correlations), _LEAST_PIXELS)
 
-    Windows that are flat in both count for nothing, so a shared plain backdrop is no evidence.
+
+def correlations(ours: Array, theirs: Array, matrix: Array, within: Array) -> Array:
+    """The two images' correlation in each small window, in the polygon `within` of theirs.
+
+    Windows that are flat in both are left out, so a shared plain backdrop is no evidence.
     """
     if len(within) < 3:
-        return 0.0
-    centre = geometry.warp(np.linalg.inv(matrix), within.mean() + np.array([0, 0.01, 0.01j]))
-    magnification = 0.01 / math.sqrt(2 * geometry.area(centre) + 1e-12)
-    # Each is reduced until it shows no more detail than the other.
-    ratio = magnification * math.hypot(*theirs.shape) / math.hypot(*ours.shape)
-    ours, theirs = _reduced(ours, ratio), _reduced(theirs, 1 / ratio)
+        return np.empty(0)
+    ours, theirs = _alike_in_detail(ours, theirs, matrix, within)
     to_pixels = _pixels(theirs)
     moved = cv2.warpPerspective(
         ours,
@@ -48,8 +47,32 @@ def agreement(
     joint = cv2.blur(a * b, _WINDOW) - mean_a * mean_b
     counted = cv2.erode(inside, np.ones((7, 7), np.uint8)) > 0
     counted &= np.maximum(spread_a, spread_b) > _FAINTEST_VARIANCE
-    alike = joint > cosine * np.sqrt(np.maximum(spread_a * spread_b, 1))
-    return float(np.count_nonzero(alike & counted) / max(np.count_nonzero(counted), _LEAST_PIXELS))
+    return np.asarray((joint / np.sqrt(np.maximum(spread_a * spread_b, 1)))[counted])
+
+
+def polished(ours: Array, theirs: Array, matrix: Array, within: Array) -> Array:
+    """The homography nearby under which the pixels correlate best. Far corners gain the most."""
+    ours, theirs = _alike_in_detail(ours, theirs, matrix, within)
+    back = _pixels(ours) @ np.linalg.inv(matrix) @ np.linalg.inv(_pixels(theirs))
+    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
+    try:
+        _, back = cv2.findTransformECC(
+            theirs, ours, (back / back[2, 2]).astype(np.float32), cv2.MOTION_HOMOGRAPHY, until
+        )
+    except cv2.error:  # It did not converge.
+        return matrix
+    better = np.linalg.inv(_pixels(theirs)) @ np.linalg.inv(back) @ _pixels(ours)
+    return np.asarray(better * np.sign(np.linalg.det(better)))
+
+
+def _alike_in_detail(
+    ours: Array, theirs: Array, matrix: Array, within: Array
+) -> tuple[Array, Array]:
+    """Each reduced until it shows no more detail than the other."""
+    centre = geometry.warp(np.linalg.inv(matrix), within.mean() + np.array([0, 0.01, 0.01j]))
+    magnification = 0.01 / math.sqrt(2 * geometry.area(centre) + 1e-12)
+    ratio = magnification * math.hypot(*theirs.shape) / math.hypot(*ours.shape)
+    return _reduced(ours, ratio), _reduced(theirs, 1 / ratio)
 
 
 def _reduced(image: Array, scale: float) -> Array:

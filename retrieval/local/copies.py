@@ -5,7 +5,7 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.local import geometry
-from nearpix.retrieval.local.agreement import agreement
+from nearpix.retrieval.local.agreement import correlations, share
 from nearpix.retrieval.local.views import View
 from nearpix.retrieval.vectors import unit
 
@@ -15,7 +15,7 @@ LEAST_OVERLAP = 0.4
 # them must agree too.
 FEW_KEYPOINTS = 60
 LEAST_SHARE_OF_KEYPOINTS = 0.1
-_CORRELATION = 0.85
+_CORRELATION = 0.9
 _MIRROR = np.diag([1.0, -1.0, 1.0])
 
 
@@ -43,7 +43,7 @@ def likeness(a: View, b: View) -> float:
         shared = geometry.overlap(matrix, a.frame, b.frame)
         largest = max(geometry.area(geometry.warp(matrix, a.frame)), geometry.area(b.frame))
         if geometry.area(shared) >= LEAST_OVERLAP * largest:
-            best = max(best, agreement(a.grey, b.grey, matrix, shared, _CORRELATION))
+            best = max(best, share(correlations(a.grey, b.grey, matrix, shared), _CORRELATION))
     return best if best and not _recoloured(a, b) else 0.0
 
 

@@ -49,6 +49,7 @@ def shared_fragments(a: Picture, b: Picture) -> list[Fragment]:
     groups = [np.unique(corners[peaks == peak]) for peak in np.unique(peaks[peaks >= 0])]
     fragments = []
     for group in _merged([g for g in groups if len(g) >= 5], ours, theirs):
+        group = _without_strays(group, ours, theirs)
         if len(group) >= LEAST_MATCHES and not _is_needle(geometry.hull(ours[group])):
             outlines = [
                 geometry.in_pixels(geometry.hull(points[group]), p.width, p.height)
@@ -174,6 +175,17 @@ def _merged(groups: list[Array], ours: Array, theirs: Array) -> list[Array]:
             group = np.union1d(group, objects.pop(same))
         objects.append(group)
     return objects
+
+
+def _without_strays(group: Array, ours: Array, theirs: Array) -> Array:
+    """One wrong match that chanced into a full bin would stretch the whole outline."""
+    a, b = geometry.pairs(ours[group]), geometry.pairs(theirs[group])
+    _, agreeing = cv2.estimateAffine2D(a * 1000, b * 1000, ransacReprojThreshold=15)
+    group = group[agreeing.ravel() > 0]
+    if len(group) < LEAST_MATCHES:
+        return group
+    gaps = KDTree(geometry.pairs(ours[group])).query(geometry.pairs(ours[group]), 3)[0][:, 2]
+    return np.asarray(group[gaps < max(4 * np.median(gaps), 0.03)])
 
 
 def _is_needle(outline: Array) -> bool:

@@ -24,6 +24,8 @@ class Alignment:
     matrix: Array
     ours: Array
     theirs: Array
+    evidence: float
+    """How many of them look different from each other. A long plain edge counts once."""
 
 
 def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Alignment | None:
@@ -44,17 +46,28 @@ def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Ali
     support = close & (np.abs(poses - poses[:, None]) < 0.4 * np.abs(poses[:, None]))
     agreeing = support[support.sum(axis=1).argmax()]
     ours, theirs = ours[agreeing], theirs[agreeing]
-    matrix = None
+    if _evidence(image.vectors[theirs]) < least - 1:
+        return None
+    matrix, alike = None, np.divmod(np.flatnonzero(cosines > LEAST_COSINE), len(query))
     for _ in range(3):
         count = len(theirs)
         matrix = _fit(query.places[ours], image.places[theirs]) if count >= least else None
         if matrix is None:
             return None
-        ours, theirs = _guided(query, image, cosines, matrix)
+        ours, theirs = _guided(query, image, cosines, alike, matrix)
         if len(theirs) <= count and count < _FOR_AFFINE:
             break
     assert matrix is not None
-    return Alignment(matrix, ours, theirs) if len(theirs) >= least else None
+    evidence = _evidence(image.vectors[theirs])
+    return (
+        Alignment(matrix, ours, theirs, evidence)
+        if len(theirs) >= least and evidence >= least - 1
+        else None
+    )
+
+
+def _evidence(vectors: Array) -> float:
+    return float((1 / np.maximum((vectors @ vectors.T > 0.8).sum(axis=1), 1)).sum())
 
 
 def _fit(ours: Array, theirs: Array) -> Array | None:
@@ -72,10 +85,10 @@ def _fit(ours: Array, theirs: Array) -> Array | None:
 
 
 def _guided(
-    query: Keypoints, image: Keypoints, cosines: Array, matrix: Array
+    query: Keypoints, image: Keypoints, cosines: Array, alike: tuple[Array, Array], matrix: Array
 ) -> tuple[Array, Array]:
     """One-to-one pairs that look alike, and that the map brings together in place and frame."""
-    theirs, ours = np.divmod(np.flatnonzero(cosines > LEAST_COSINE), len(query))
+    theirs, ours = alike
     places = warp(matrix, query.places)
     frames = warp(matrix, query.places + query.frames) - places
     size = np.abs(image.frames[theirs])

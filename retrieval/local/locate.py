@@ -12,16 +12,17 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval.local import geometry, postings, views
-from nearpix.retrieval.local.agreement import agreement
+from nearpix.retrieval.local.agreement import correlations, polished, share
 from nearpix.retrieval.local.views import View
 from nearpix.retrieval.queries import Query
 from nearpix.retrieval.ranking import Options, Result
 from nearpix.retrieval.search import Search
 
-BY_VOTES = 16
-BY_VECTOR = 8
+BY_VOTES = 20
+BY_VECTOR = 6
 MOST_OUTLINES = 4
 PART_INLIERS = 12
+CORRELATION = 0.6
 # Above this, the two images agree wherever they overlap, and the outline is all of that.
 WHOLE_OVERLAP = 0.4
 
@@ -84,18 +85,33 @@ def sightings(query: View, image: View) -> list[Sighting]:
     seen: list[Sighting] = []
     left = image.keypoints
     while len(seen) < MOST_OUTLINES and (fit := geometry.align(query.keypoints, left)):
-        inliers, core = len(fit.theirs), geometry.hull(left.places[fit.theirs])
-        shared = geometry.overlap(fit.matrix, query.frame, image.frame)
-        whole = agreement(query.grey, image.grey, fit.matrix, shared)
+        inliers, core = fit.evidence, geometry.hull(left.places[fit.theirs])
+        matrix, (shared, windows) = fit.matrix, _overlaid(query, image, fit.matrix)
+        if inliers >= PART_INLIERS and 0.2 < share(windows, CORRELATION) < 0.98:
+            other = polished(query.grey, image.grey, matrix, shared)
+            if share((tried := _overlaid(query, image, other))[1], 0.8) > share(windows, 0.8):
+                matrix, (shared, windows) = other, tried
+        whole = share(windows, CORRELATION)
         # Few keypoints need much from the pixels, and many need little.
         needed = max(0.85 - 0.05 * (inliers - geometry.LEAST_INLIERS), WHOLE_OVERLAP)
         if whole < needed and (
-            inliers < PART_INLIERS or agreement(query.grey, image.grey, fit.matrix, core) < 0.5
+            inliers < PART_INLIERS
+            or share(correlations(query.grey, image.grey, fit.matrix, core), CORRELATION) < 0.5
         ):
             break
         outline = shared if whole >= WHOLE_OVERLAP else core
         if len(outline) < 3 or any(geometry.iou(outline, other.outline) > 0.1 for other in seen):
             break
-        seen.append(Sighting(inliers / (inliers + 8) * (0.5 + whole / 2), outline))
+        # Of two true matches, the one that holds all of the query, and more exactly, is first.
+        held = geometry.area(geometry.warp(np.linalg.inv(matrix), outline)) / geometry.area(
+            query.frame
+        )
+        quality = (1 + whole + share(windows, 0.9) + min(held, 1)) / 4
+        seen.append(Sighting(inliers / (inliers + 2) * quality, outline))
         left = left.take(~geometry.inside(left.places, outline))
     return sorted(seen, key=lambda one: -one.nearness)
+
+
+def _overlaid(query: View, image: View, matrix: Array) -> tuple[Array, Array]:
+    shared = geometry.overlap(matrix, query.frame, image.frame)
+    return shared, correlations(query.grey, image.grey, matrix, shared)

@@ -14,13 +14,17 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.vectors import unit
 
 SPACING = 2.5
-STORED = 320
+STORED = 280
 UNIQUENESS_EPSILON = 0.3
 _MARGIN = 10
 _FAINTEST_CORNER = 2e-5
 _LEVELS = (
     np.array([-48, -32, -22, -15, -10, -6, -3, -1, 1, 3, 6, 10, 15, 22, 32, 48], np.float32) / 100
 )
+_LEVEL_OF = (
+    np.abs((np.arange(401)[:, None] + 0.5) / 200 - 1 - _LEVELS).argmin(axis=1).astype(np.uint8)
+)
+_PAIRS = np.column_stack([np.repeat(_LEVELS, 16), np.tile(_LEVELS, 16)])
 _GRID = np.add.outer(1j * np.arange(-3.5, 4), np.arange(-3.5, 4)).ravel().astype(np.complex64)
 _MOMENT = _GRID * np.exp(-(np.abs(_GRID) ** 2) / 12)
 # Place and size are shares of the image's diagonal, as 16 bits and a logarithm. Each coefficient
@@ -72,7 +76,7 @@ class Keypoints:
         records["place"] = np.rint(np.c_[self.places.real, self.places.imag] * 65535)
         records["size"] = np.rint(-np.log2(np.abs(self.frames)) * 24).clip(0, 255)
         records["angle"] = np.rint(np.angle(self.frames) / (2 * np.pi) * 256).astype(int) % 256
-        levels = np.searchsorted((_LEVELS[1:] + _LEVELS[:-1]) / 2, self.vectors)
+        levels = _LEVEL_OF.take((self.vectors * 200 + 200).astype(np.int16))
         records["levels"] = levels[:, ::2] * 16 + levels[:, 1::2]
         return records
 
@@ -81,14 +85,18 @@ class Keypoints:
         records = np.frombuffer(data, KEYPOINT)
         places = records["place"] @ np.array([1, 1j]) / 65535
         frames = np.exp2(records["size"] / -24) * np.exp(2j * np.pi / 256 * records["angle"])
-        pairs = np.column_stack([np.repeat(_LEVELS, 16), np.tile(_LEVELS, 16)])
-        return cls(places, frames, unit(pairs.take(records["levels"], axis=0).reshape(-1, 64)))
+        return cls(places, frames, unit(_PAIRS.take(records["levels"], axis=0).reshape(-1, 64)))
 
 
 def for_index(grey: Array) -> Keypoints:
-    """The `STORED` most unique of an image's keypoints, from its working size."""
-    found = detect(grey, first=0.5**0.5, step=0.5**0.5, most=200)
-    return found.take(most_unique(found.vectors, STORED))
+    """The `STORED` most unique keypoints, from all over an image at its working size."""
+    found = detect(grey, first=0.5**0.5, step=0.5**0.5, most=150)
+    crowding = neighbour_counts(found.vectors)
+    places = found.places * np.hypot(*grey.shape)
+    chosen = _evenly(
+        np.argsort(crowding, kind="stable"), places.real, places.imag, grey.shape, STORED
+    )
+    return found.take(np.sort(chosen))
 
 
 def for_query(grey: Array) -> Keypoints:
@@ -96,10 +104,22 @@ def for_query(grey: Array) -> Keypoints:
     return detect(grey, first=1, step=0.5**0.25, most=200)
 
 
-def most_unique(vectors: Array, count: int) -> Array:
-    """The keypoints with the fewest others within ε. Among equals, the earlier ones stay."""
-    crowding = (vectors @ vectors.T > 1 - UNIQUENESS_EPSILON).sum(axis=1)
-    return np.sort(np.argsort(crowding, kind="stable")[:count])
+def neighbour_counts(vectors: Array) -> Array:
+    """How many others lie within a cosine distance ε of each. The fewer, the more unique."""
+    # With a copy, NumPy takes the general product, which is quicker here than the symmetric one.
+    near = vectors @ vectors.T.copy() > 1 - UNIQUENESS_EPSILON
+    return np.asarray(near.sum(axis=1, dtype=np.int16) - 1)
+
+
+def _evenly(order: Array, x: Array, y: Array, shape: tuple[int, ...], count: int) -> Array:
+    """`count` of `order`, with 4 × 4 cells of the image taking turns, so that any crop has some."""
+    if len(order) <= count:
+        return order
+    cells = ((x * 4 // shape[1]) * 4 + y * 4 // shape[0]).astype(np.uint8)[order]
+    grouped = np.argsort(cells, kind="stable")
+    turns = np.empty(len(order), np.int16)
+    turns[grouped] = np.arange(len(order)) - np.searchsorted(cells[grouped], cells[grouped])
+    return order[np.argsort(turns, kind="stable")[:count]]
 
 
 def detect(grey: Array, first: float, step: float, most: int) -> Keypoints:
@@ -139,7 +159,9 @@ def _corners(level: Array, most: int) -> Array:
     )
     peaks[:_MARGIN], peaks[-_MARGIN:], peaks[:, :_MARGIN], peaks[:, -_MARGIN:] = (False,) * 4
     flat, width, at = response.ravel(), level.shape[1], np.flatnonzero(peaks)
-    at = at[np.argsort(-flat[at], kind="stable")[:most]]
+    at = at[
+        _evenly(np.argsort(-flat[at], kind="stable"), at % width, at // width, level.shape, most)
+    ]
 
     def offset(stride: int) -> Array:
         before, after = flat[at - stride], flat[at + stride]
@@ -151,4 +173,4 @@ def _corners(level: Array, most: int) -> Array:
 def _sample(level: Array, corners: Array, turns: Array | int) -> Array:
     where = (corners[:, None] + SPACING * _GRID * turns).astype(np.complex64)
     pairs = where.view(np.float32).reshape(len(corners), 64, 2)
-    return cv2.remap(level, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(level, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

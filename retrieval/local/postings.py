@@ -15,8 +15,8 @@ from nearpix.retrieval.local.mops import KEYPOINT, Keypoints
 # Images are filed in segments of this many, which bounds the memory that filing takes.
 SEGMENT_ROWS = 32_768
 DOUBTFUL_BITS = 5
-MOST_DIFFERING_BITS = 15
-_FULLEST_BUCKET = 256
+MOST_DIFFERING_BITS = 13
+_FULLEST_BUCKET = 64
 _FIXED = 2  # The mean, and the coefficient that a patch's direction fixes, say nothing.
 _OWNER = np.dtype([("row", "<u2"), ("x", "u1"), ("y", "u1"), ("size", "u1"), ("angle", "u1")])
 
@@ -35,7 +35,7 @@ def extend(draft: Draft, catalogue: Catalogue, start: int) -> None:
             )
         signatures, owners = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(signatures, kind="stable")
-        bits = max(12, len(order).bit_length() - 2)
+        bits = max(12, len(order).bit_length() - 1)
         counts = np.bincount(
             (signatures >> np.uint64(64 - bits)).astype(np.int64), minlength=1 << bits
         )
@@ -97,7 +97,7 @@ def _matches(
     asked = np.repeat(np.arange(len(query)), counts.reshape(len(query), -1).sum(axis=1))
     differing = np.bitwise_count(signatures[theirs] ^ ours[asked])
     near = np.flatnonzero(differing <= MOST_DIFFERING_BITS)
-    asked, weights = asked[near], np.exp(-((differing[near] / 12.0) ** 2))
+    asked, weights = asked[near], np.exp(-((differing[near] / 8.0) ** 2))
     return (
         asked,
         _owners(owners)[theirs[near]],

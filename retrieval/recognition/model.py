@@ -69,7 +69,7 @@ class Model:
         draft = path.with_name(f".{path.name}.draft")
         try:
             with open(draft, "wb") as file:
-                np.savez(file, nearpix=json.dumps(header), **arrays)
+                np.savez(file, nearpix=json.dumps(header), allow_pickle=False, **arrays)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

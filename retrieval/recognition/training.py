@@ -41,7 +41,7 @@ def train(
 def check(truth: Array, classes: Sequence[str], recipe: Recipe) -> None:
     """`truth` is (images, classes): 1 for shown, −1 for not shown, and 0 for left out."""
     if not len(classes) or len(truth) > MOST_IMAGES:
-        raise NearpixError(f"training takes 2 to {MOST_IMAGES:,} labelled images; use --per-class")
+        raise NearpixError(f"training takes up to {MOST_IMAGES:,} labelled images")
     least = 1 if recipe.c and recipe.gamma else FOLDS
     for name, column in zip(classes, truth.T, strict=True):
         if min(counts := ((column > 0).sum(), (column < 0).sum())) < least:

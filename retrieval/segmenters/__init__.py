@@ -34,8 +34,8 @@ SEGMENTERS = {
     "waterfall": Segmenter("watershed:waterfall", {"levels": 2}),
     "mean-shift": Segmenter("mean_shift:mean_shift"),
     "palette": Segmenter("palette:by_palette", {"regions": 16, "palette": "k-means"}),
-    "equivalence": Segmenter("classes:equivalence", {"probes": "classic", "epsilon": None}, True),
-    "tolerance": Segmenter("classes:tolerance", {"probes": "classic", "epsilon": None}, True),
+    "equivalence": Segmenter("classes:equivalence", {"probes": "rgb", "epsilon": 0.25}, True),
+    "tolerance": Segmenter("classes:tolerance", {"probes": "rgb", "epsilon": 0.25}, True),
     "learned": Segmenter("classes:learned", described=True),
 }
 
@@ -72,7 +72,7 @@ def stretched(cells: Array, height: int, width: int) -> Array:
         (2 * np.arange(new) + 1) * old // (2 * new)
         for old, new in zip(cells.shape, (height, width), strict=False)
     )
-    return cells.take(rows, axis=0).take(columns, axis=1)
+    return np.asarray(cells.take(rows, axis=0).take(columns, axis=1))
 
 
 def renumbered(labels: Array) -> Array:

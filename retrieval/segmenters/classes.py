@@ -12,13 +12,13 @@ def each_patch(image: Description) -> Array:
     return on_pixels(image, np.arange(np.prod(image.grid.shape)))
 
 
-def equivalence(image: Description, probes: str, epsilon: float | None) -> Array:
+def equivalence(image: Description, probes: str, epsilon: float) -> Array:
     values, _, epsilon = measured(image, probes, epsilon)
     classes = np.unique(cells(values / np.float32(255), epsilon), axis=0, return_inverse=True)[1]
     return on_pixels(image, classes)
 
 
-def tolerance(image: Description, probes: str, epsilon: float | None) -> Array:
+def tolerance(image: Description, probes: str, epsilon: float) -> Array:
     """Tolerance classes overlap. This is a cover by preclasses, with each patch in just one."""
     values, periods, epsilon = measured(image, probes, epsilon)
     return on_pixels(image, classic_classes.cover(values, periods, epsilon, len(values))[0])
