@@ -1,5 +1,6 @@
 """Pictures in the terminal, where it speaks Kitty's protocol or Sixel, as iTerm2 does."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -9,6 +10,8 @@ from PIL import Image
 def show(draw: Callable[[], Image.Image]) -> None:
     """Call `draw` only if its picture can be shown. The terminal answers through stdin."""
     if not (sys.stdout.isatty() and sys.stdin is not None and sys.stdin.isatty()):
+        return
+    if not all(os.get_terminal_size()):  # Some serial lines and containers give no size.
         return
     from textual_image import renderable
 

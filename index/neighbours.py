@@ -56,6 +56,10 @@ class Graph:
     def __len__(self) -> int:
         return int(self._index.get_current_count())
 
+    def tune_for_queries(self) -> None:
+        """A query may lie far from every image, and then takes a wider search than they do."""
+        self._index.set_ef(max(SEARCH_EFFORT, len(self) // 400))
+
     def grow(self, vectors: Array) -> None:
         """Add those of `vectors` that lie past the rows already here."""
         if len(self) < len(vectors):

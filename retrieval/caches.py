@@ -81,7 +81,7 @@ class Caches:
         self._check(kind, listing.header.settings["probes"])
         folder = Path(tempfile.mkdtemp(prefix="nearpix-"))
         try:
-            chosen = listing if paths is None else _restricted(listing, set(paths))
+            chosen = listing if paths is None else restricted(listing, set(paths))
             snapshot = fitting.update(self.catalogue, chosen, kind, folder, None)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
@@ -101,7 +101,7 @@ class Caches:
             )
 
 
-def _restricted(listing: Listing, paths: set[bytes]) -> Listing:
+def restricted(listing: Listing, paths: set[bytes]) -> Listing:
     owners = listing.owners[[path in paths for path in listing.paths]]
     used = np.isin(listing.ids, owners)
     kept = [path for path in listing.paths if path in paths]

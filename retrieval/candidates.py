@@ -51,4 +51,5 @@ class Candidates:
                 self._on_damage()
                 self._graph = Graph(self._snapshot["vectors"].shape[1])
                 self._graph.grow(self._snapshot["vectors"])
+            self._graph.tune_for_queries()
             return self._graph

@@ -17,6 +17,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.vectors import unit
 
 DIMENSIONS = 128
+WHITENING = 0.1  # 0.5 would give every axis the same spread.
 NEIGHBOURS = 16
 ALPHA = 0.95
 ONE_WAY_WEIGHT = 0.2
@@ -26,7 +27,7 @@ _COLUMNS = 16  # Columns diffuse apart, and a few at a time keeps memory low.
 
 @dataclass(frozen=True)
 class Projection:
-    """Onto the archive's principal axes."""
+    """Onto the archive's principal axes, a little whitened."""
 
     mean: Array
     axes: Array
@@ -36,8 +37,10 @@ class Projection:
         # Shrunk towards 0, or a lone image would vanish and two would be opposites.
         mean = vectors.sum(axis=0) / (len(vectors) + 4)
         offsets = (vectors - mean).astype(float)
-        _, axes = np.linalg.eigh(offsets.T @ offsets)
-        axes = np.pad(axes, ((0, 0), (DIMENSIONS, 0)))[:, -DIMENSIONS:]
+        variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(offsets.T @ offsets))
+        # The floor keeps axes that a small archive never uses from being blown up.
+        axes = axes * (variances + variances.mean() / 10 + 1e-9) ** -WHITENING
+        axes = np.pad(axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
         return cls(mean.astype(np.float32), axes.astype(np.float32))
 
     def apply(self, vectors: Array) -> Array:

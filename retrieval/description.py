@@ -54,11 +54,11 @@ class Description:
 
     @cached_property
     def regions(self) -> Array:
-        """The segmenter's regions, at half the working size: `rgb`, `texture` and `area`."""
-        from nearpix.retrieval.regions import describe_regions, halved
+        """The segmenter's regions, at a third of the working size: `rgb`, `texture` and `area`."""
+        from nearpix.retrieval.regions import describe_regions, reduced
 
-        half = halved(self.rgb)
-        return describe_regions(half, segmenters.cut(self, half, self.settings.method))
+        small = reduced(self.rgb, 3)
+        return describe_regions(small, segmenters.cut(self, small, self.settings.method))
 
     @cached_property
     def histograms(self) -> Array:
@@ -93,7 +93,9 @@ class Description:
         width, height = (
             max(1, round(side * scale)) for side in (self.picture.width, self.picture.height)
         )
-        small = self.picture.image.resize((width, height), Image.Resampling.HAMMING)
+        small = self.picture.image.resize(
+            (width, height), Image.Resampling.HAMMING, reducing_gap=1.2
+        )
         small.info.clear()  # The original's comment is not ours to copy.
         file = io.BytesIO()
         small.save(file, "JPEG", quality=65, optimize=True)

@@ -10,7 +10,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.jit import kernel
 from nearpix.retrieval.probes import CLASSIC, STEPS, to_bytes
 from nearpix.retrieval.probes.colour import hue_and_saturation
-from nearpix.retrieval.regions import gradient, halved
+from nearpix.retrieval.regions import gradient, reduced
 from nearpix.retrieval.segmenters.grid import Grid
 
 # A pattern of 8 bits is uniform if its circle changes at most twice. The rest share bin 0.
@@ -22,9 +22,9 @@ _PATTERN_BINS = _UNIFORM.cumsum() * _UNIFORM
 
 def describe_histograms(grid: Grid, patches: Array, regions: Array) -> Array:
     """All the histograms end to end, as bytes that hold the square root of each share."""
-    half = halved(grid.rgb)
+    half = reduced(grid.rgb)
     counts = [
-        _colour(halved(half)),
+        _colour(reduced(half)),
         *_texture(grid.grey, half),
         *_bag_of_regions(regions),
         *_bag_of_patches(grid, patches),
@@ -39,11 +39,11 @@ def _colour(rgb: Array) -> Array:
 
 def _texture(grey: Array, half: Array) -> list[Array]:
     """Local binary patterns of grey at two scales and of chroma, and coarse gradients."""
-    small = halved(grey)
+    small = reduced(grey)
     _, red, blue = cv2.split(cv2.cvtColor(half, cv2.COLOR_RGB2YCrCb))
     planes = [(grey, 3), (small, 3), (red, 1), (blue, 1)]
     patterns = [np.bincount(_PATTERN_BINS, _patterns(plane, step)) for plane, step in planes]
-    magnitude, direction = gradient(halved(small))
+    magnitude, direction = gradient(reduced(small))
     strength = np.log2(np.maximum(magnitude.ravel(), 8) / 8) / 5.5
     return [*patterns, lattice([(strength, 6)], circular=(direction.ravel() / np.pi, 8))]
 
@@ -51,7 +51,7 @@ def _texture(grey: Array, half: Array) -> list[Array]:
 def _bag_of_regions(regions: Array) -> list[Array]:
     rgb, texture = regions["rgb"] / STEPS, regions["texture"] / STEPS
     hue, saturation = hue_and_saturation(rgb)
-    size = np.log(regions["area"]) / 8 - 0.25
+    size = np.log(regions["area"]) / 8 - 0.15
     return [
         lattice([(saturation, 4), (texture, 3)], circular=(hue, 12)),
         lattice([(size, 5), (texture, 4), (rgb.mean(axis=1), 4)]),

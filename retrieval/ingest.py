@@ -18,9 +18,9 @@ from nearpix.retrieval.survey import survey
 from nearpix.retrieval.workers import Described, Refused
 
 BATCH_FILES = 2048
-BATCH_SECONDS = 5.0
+BATCH_SECONDS = 10.0
 # Searches see a running ingest's images this often, unless that would slow it by over 3%.
-PUBLISH_SECONDS = 30.0
+PUBLISH_SECONDS = 45.0
 PUBLISH_SHARE = 0.03
 
 Progress = Callable[[int, int], None]

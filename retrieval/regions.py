@@ -26,8 +26,7 @@ def gradient(grey: Array) -> tuple[Array, Array]:
     return cv2.cartToPolar(cv2.Sobel(grey, cv2.CV_32F, 1, 0), cv2.Sobel(grey, cv2.CV_32F, 0, 1))
 
 
-def halved(pixels: Array) -> Array:
-    height, width = pixels.shape[0] // 2, pixels.shape[1] // 2
-    return cv2.resize(
-        pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
-    )
+def reduced(pixels: Array, factor: int = 2) -> Array:
+    height, width = pixels.shape[0] // factor, pixels.shape[1] // factor
+    whole = pixels[: factor * height, : factor * width]
+    return cv2.resize(whole, (width, height), interpolation=cv2.INTER_AREA)

@@ -68,6 +68,11 @@ class Search(Store):
             for e in examples[:good]
             if e.row is not None and (allowed is None or allowed[e.row])
         ]
+        among_examples = None
+        if len(examples) > 1:
+            among_examples = np.array([[method.nearness(x, y)[0] for y in sets] for x in sets])
+            if standpoints is not None:
+                among_examples = _mixed(among_examples, standpoints @ standpoints.T)
         while True:
             rows = self._candidates.nearest(aim, count, allowed, options.use_graph)
             exhausted = len(rows) < count or count >= len(self.snapshot["ids"])
@@ -79,9 +84,12 @@ class Search(Store):
                 cosines = np.hstack(
                     [standpoints @ unit(stored[some]).T for some in fitting.chunks(rows)]
                 )
-                mixed = NEARNESS_SHARE * nearness + (1 - NEARNESS_SHARE) * cosines.clip(max=1)
-                scores = np.where(nearness == 1, 1, mixed)
-            steered = steering.combine(scores[:good], scores[good:])
+                scores = _mixed(nearness, cosines)
+            steered = (
+                scores[0]
+                if among_examples is None
+                else steering.combine(scores, among_examples, good)
+            )
             ranking = self.best(rows, nearness[0], steered, files, options, query)
             if exhausted or len(ranking) == options.top:
                 return ranking
@@ -91,10 +99,12 @@ class Search(Store):
         batches = (self.kept_sets(some, method.probes) for some in fitting.chunks(rows))
         return np.concatenate([method.nearness(x, ys) for ys in batches])
 
-    def near(self, query: Query, count: int, allowed: Array | None) -> Array:
+    def near(
+        self, query: Query, count: int, allowed: Array | None, use_graph: bool | None = None
+    ) -> Array:
         """The rows with the nearest vectors, where this snapshot is of the index's own probes."""
         vector = self._vector(query, query.sets(Probes.parse(self.settings.probes)))
-        return self._candidates.nearest(vector, count, allowed, None)
+        return self._candidates.nearest(vector, count, allowed, use_graph)
 
     def best(
         self,
@@ -134,3 +144,9 @@ class Search(Store):
         links = Links.best_of(rows[None], (self.snapshot["vectors"][rows] @ vector)[None])
         archive = Links(self.snapshot["links"], self.snapshot["cosines"])
         return unit(context.of_newcomer(vector, links, archive, contexts))
+
+
+def _mixed(nearness: Array, cosines: Array) -> Array:
+    """The score. Whatever context says, an equal image has the highest."""
+    mixed = NEARNESS_SHARE * nearness + (1 - NEARNESS_SHARE) * cosines.clip(max=1)
+    return np.where(nearness == 1, 1, mixed)

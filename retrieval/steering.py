@@ -4,14 +4,18 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 
-REPULSION = 1.0
+RIDGE = 0.03
 
 
-def combine(good: Array, bad: Array) -> Array:
-    """Scores are (examples, images), with the query first among the good."""
-    if len(good) == 1 and not len(bad):
-        return np.asarray(good[0])
-    liked = (good.mean(axis=0) + good.max(axis=0)) / 2
-    if len(bad):
-        liked = liked - REPULSION * (bad.max(axis=0) - liked).clip(min=0)
-    return np.where(good[0] == 1, 1, liked)
+def combine(scores: Array, among: Array, good: int) -> Array:
+    """The weighted sum of `scores` that gives the first `good` examples 1, and the others 0.
+
+    `scores` is (examples, images), and `among` is the examples' scores against each other. This
+    is kernel ridge regression: ten examples that say the same thing count once, and a bad one
+    takes away just what sets it apart from the good ones.
+    """
+    wanted = np.arange(len(among)) < good
+    weights = np.linalg.lstsq(among + RIDGE * np.eye(len(among)), wanted.astype(float))[0]
+    steered = weights @ scores
+    # The query still finds itself first.
+    return np.where(scores[0] == 1, 1, 0.999 * steered / max(1, steered.max()))

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,11 +16,18 @@ import numpy as np
 import psutil
 import typer
 
+from nearpix.eval import datasets, protocols, systems
 from nearpix.eval.benchmarks import synthetic
 from nearpix.eval.benchmarks.timing import NEARPIX, markdown, median_seconds, seconds, timed
+from nearpix.eval.described import Work, described
+from nearpix.eval.protocols import Trial
+from nearpix.eval.scoring import Scores, score
 from nearpix.index.catalogue import DESCRIPTIONS
-from nearpix.retrieval import Archive, Description, describe
-from nearpix.retrieval.candidates import SCANS_BEFORE_GRAPH
+from nearpix.retrieval import Archive, Description, describe, fitting
+from nearpix.retrieval.caches import restricted
+from nearpix.retrieval.ranking import Options
+from nearpix.retrieval.search import CANDIDATES, Search
+from nearpix.retrieval.settings import Settings
 
 app = typer.Typer()
 FULL_UP_TO = 100_000
@@ -53,7 +61,12 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
                 yield [f"{count:,}", kilobytes, f"{fit:.0f}", f"{peak:.2f}", *times]
 
     header = "images, KB an image, full fit s, its peak GB, bare walk s, refresh s, add 100 s, "
-    markdown((header + "cold query s, bare scan ms, warm search ms, recall").split(", "), rows())
+    markdown(
+        (
+            header + "cold query s, bare scan ms, warm search ms, candidate recall, same top 20"
+        ).split(", "),
+        rows(),
+    )
 
 
 @app.command()
@@ -79,24 +92,61 @@ def ingest(photos: Path) -> None:
     markdown(["files", "ms an image", "peak GB", "KB an image"], rows())
 
 
+@app.command()
+def steps(dataset: Path) -> None:
+    """mAP of an index that gained its last classes without a refit, and of one built at once."""
+    data = datasets.load(dataset)
+    archive, _ = described(data.root, data.paths, Settings(), Work())
+    (system,) = systems.ours(archive, data, [Options()])
+    everything = np.arange(len(data.paths))
+    first = int(len(everything) / fitting.REFIT_GROWTH) + 1
+    fitting.ALWAYS_REFIT_ROWS = 0  # As for a large archive.
+    with tempfile.TemporaryDirectory() as scratch:
+        snapshot = None
+        for count in np.linspace(first, len(everything), 10).astype(int):
+            listing = restricted(archive.catalogue.listing(), set(map(bytes, data.paths[:count])))
+            snapshot = fitting.update(
+                archive.catalogue, listing, "learned", Path(scratch), snapshot
+            )
+        assert snapshot is not None and snapshot.notes["fitted"] <= first
+        grown = replace(system, index=lambda _: Search(archive.catalogue, snapshot))
+        trial, protocol = [Trial(everything, everything)], protocols.find("leave-one-out")
+        maps = [
+            score(Scores(s, data, 0.6, 0), trial, protocol, lambda: None).summary()["map"]
+            for s in (grown, system)
+        ]
+    markdown(["mAP in ten steps", "mAP at once"], [[f"{value:.4f}" for value in maps]])
+
+
 def _bare_walk(root: str) -> None:
     for folder, _, names in os.walk(root):
         for name in names:
             os.stat(os.path.join(folder, name))
 
 
-def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, float, float]:
-    """The ms of a bare scan and of a search, and the search's share of a scan's top 20."""
-    for query in queries[: SCANS_BEFORE_GRAPH + 1]:
-        archive.query(query)
-    vectors = np.array(archive.search().snapshot["vectors"])
-    scan = median_seconds(lambda: np.argpartition(vectors @ vectors[0], -20)[-20:], 21)
+def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, ...]:
+    """The ms of a bare scan and of a search, and two recalls against a scan.
+
+    The first is the share of the 20 nearest vectors that are among the candidates. The second is
+    the share of the final top 20, which context can change through one missed neighbour.
+    """
+    for query in queries * 2:  # Loads the graph, and brings the mapped files into memory.
+        archive.query(query, top=20)
     warm = statistics.median(seconds(partial(archive.query, query, top=20)) for query in queries)
-    found, truth = (
-        [archive.query(q, top=20, use_graph=graph).files for q in queries]
-        for graph in (None, False)
-    )
-    return 1000 * scan, 1000 * warm, float(np.mean(list(map(np.isin, truth, found))))
+    search = archive.search()
+    vectors = np.array(search.snapshot["vectors"])
+    scan = median_seconds(lambda: np.argpartition(vectors @ vectors[0], -20)[-20:], 21)
+    recalls, overlaps = [], []
+    for query in queries:
+        asked = search.identify(query)
+        recalls.append(
+            np.isin(search.near(asked, 20, None, False), search.near(asked, CANDIDATES, None))
+        )
+        found, truth = (
+            archive.query(query, top=20, use_graph=graph).files for graph in (None, False)
+        )
+        overlaps.append(np.isin(truth, found))
+    return 1000 * scan, 1000 * warm, float(np.mean(recalls)), float(np.mean(overlaps))
 
 
 def _watched(command: Sequence[str | Path]) -> tuple[float, float]:

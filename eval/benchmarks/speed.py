@@ -16,9 +16,19 @@ from nearpix.retrieval.walk import images_in
 
 def main(
     folder: Path,
+    repeat: Annotated[int, typer.Option(help="Time this many distinct copies of each file.")] = 1,
     detail: Annotated[list[str] | None, typer.Option(help="Also time these, or classic.")] = None,
 ) -> None:
     """Our times are those of whole commands. The baseline's rate leaves out its start-up."""
+    if repeat > 1:
+        with tempfile.TemporaryDirectory() as scratch:
+            for number, path in enumerate(images_in(folder) * repeat):
+                # Decoders ignore what follows an image, but it makes the content distinct.
+                Path(scratch, f"{number}{path.suffix}").write_bytes(
+                    path.read_bytes() + b"%d" % number
+                )
+            main(Path(scratch), 1, detail)
+        return
     paths, stranger = images_in(folder.resolve()), samples.folder() / "rocket.jpg"
     choices = {
         d: ["--probes" if d == "classic" else "--detail", d] for d in ["normal", *(detail or ())]

@@ -132,7 +132,7 @@ def detect(grey: Array, first: float, step: float, most: int) -> Keypoints:
         [np.empty((0, 64), "f4")],
     )
     earlier = [grey]
-    while min(width, height) * scale > 2 * _MARGIN + 4:
+    while min(width, height) * scale > 3 * _MARGIN:
         size = round(width * scale), round(height * scale)
         # Each level comes from one about twice its size, where linear sampling hardly aliases.
         source = next((one for one in earlier if one.shape[1] <= 2.05 * size[0]), level)

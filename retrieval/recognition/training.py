@@ -46,8 +46,8 @@ def check(truth: Array, classes: Sequence[str], recipe: Recipe) -> None:
     for name, column in zip(classes, truth.T, strict=True):
         if min(counts := ((column > 0).sum(), (column < 0).sum())) < least:
             raise NearpixError(
-                f"too few examples of {name!r}: {counts[0]} training images show it and {counts[1]} "
-                f"do not, and each needs {least}; add images, or remove the class"
+                f"too few examples of {name!r}: {counts[0]} training images show it and "
+                f"{counts[1]} do not, and each needs {least}; add images, or remove the class"
             )
     if recipe.codes and not _is_exclusive(truth):
         raise NearpixError("output codes need exactly one class an image; leave out --codes")

@@ -126,7 +126,7 @@ def test_in_searches_a_folder_and_leaves_the_index_alone(photos, cli):
 
 def test_compare_needs_no_index(photos, cli):
     pair = ["compare", photos / "0.png", photos / "1.png", "--format", "json"]
-    assert set(cli(*pair).json()[0]["nearness"]) == set(MEASURES)
+    assert set(cli(*pair).json()[0]["nearness"]) == set(MEASURES) - {"tnm-cliques"}
     assert list(cli(*pair, "--measure", "tnm,cosine").json()[0]["nearness"]) == ["tnm", "cosine"]
 
 
@@ -160,6 +160,16 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("export out.txt", 2, ".parquet"),
         ("export typo/out.parquet", 1, "No such file"),
         ("eval . --protocol best", 2, "unknown protocol"),
+        ("query 0.png --box 1,2,3", 2, "X,Y,W,H"),
+        ("query 0.png --box 500,0,9,9", 2, "160 x 120"),
+        ("query 0.png --measure hamming --probes learned", 2, "classic probes"),
+        ("segment 0.png --method magic", 2, "unknown method"),
+        ("segment 0.png --method grid --regions 5", 2, "takes no --regions"),
+        ("segment 0.png --at 900,0", 2, "outside"),
+        ("classify --model 0.png", 1, "not a nearpix model"),
+        ("eval . --task locate", 1, "references/OBJECT"),
+        ("eval . --task probes --measure tnm", 2, "takes no --measure"),
+        ("serve --index nowhere", 1, "no index"),
         ("frobnicate", 2, "No such command"),
     ],
 )

@@ -99,6 +99,16 @@ def test_held_out_queries_are_in_no_index_that_they_search(classes):
         assert len(scores.system.index(trial.indexed).snapshot["vectors"]) == 24
 
 
+def test_feedback_is_scored_on_the_same_unmarked_images(classes):
+    without, steered = evaluate(
+        classes, Plan(protocol="feedback", probes=["edge-orientation"])
+    ).scores
+    for a, b in zip(without.answers, steered.answers, strict=True):
+        assert (len(a.marked), set(a.ranking)) == (10, set(b.ranking))
+        assert not set(a.marked) & set(a.ranking)
+    assert steered.column("ranking").tolist() != without.column("ranking").tolist()
+
+
 def test_unbalanced_draws(tmp_path):
     data = datasets.Dataset.of(
         tmp_path, "", {tmp_path / f"{i}.jpg": str(i % 10) for i in range(300)}

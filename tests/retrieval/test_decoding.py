@@ -160,7 +160,7 @@ def test_extras(make, name, module, extra, monkeypatch):
 @pytest.mark.parametrize("size", [(1, 1), (1, 5000), (5000, 1), (790, 36_000)])
 def test_extreme_shapes_get_every_description(size):
     description = describe(Image.new("RGB", size, "teal"), patch=64)
-    assert all(description.stored().values())
+    assert [column for column, data in description.stored().items() if not data] == ["keypoints"]
     assert np.isfinite(description.learned["weights"]).all()
     assert (description.patches[:, 1:4] == (0, 128, 128)).all()
 

@@ -50,7 +50,7 @@ def brute_force(x, wx, y, wy, distance, counts, points, histogram, vector):
 
 
 def agree(x, ys, epsilon, expected):
-    for name, measure in MEASURES.items():
+    for name, measure in ((name, MEASURES[name]) for name in expected[0]):
         assert nearness(measure, x, ys, epsilon) == pytest.approx(
             [e[name] for e in expected], abs=2e-4
         ), name

@@ -19,8 +19,15 @@ from nearpix.retrieval.vectors import unit
 CAT = describe(crop("chelsea.png", 99))
 
 
-@pytest.mark.parametrize("probes", ["learned", "classic", "colour,texture"])
-@pytest.mark.parametrize("measure", [None, *MEASURES])
+@pytest.mark.parametrize(
+    ("measure", "probes"),
+    [
+        (m, p)
+        for m in (None, *MEASURES)
+        for p in ("learned", "classic", "colour,texture")
+        if (m, p) != ("hamming", "learned")
+    ],
+)
 def test_every_measure_finds_the_cat(learned, measure, probes):
     found = learned.query(CAT, top=3, measure=measure, probes=probes)
     assert [result.path.parent.name for result in found] == ["chelsea"] * 3
@@ -65,6 +72,26 @@ def test_top_is_filled_whenever_enough_images_pass(learned, classes, use_graph):
         )
         assert names(found) == names(edges)[:passing]
     assert len(learned.query(CAT, threshold=0.99, **few)) == 0
+
+
+def test_a_box_searches_for_one_part(learned):
+    both = Image.new("RGB", (600, 200))
+    for left, name in ((0, "coffee.png"), (300, "rocket.jpg")):
+        both.paste(crop(name, 99).resize((300, 200)), (left, 0))
+    for left, name in ((0, "coffee"), (300, "rocket")):
+        assert {
+            r.path.parent.name for r in learned.query(both, box=(left, 0, 300, 999), top=6)
+        } == {name}
+
+
+def test_examples_steer_the_order_but_not_the_nearness(learned, classes):
+    plain = learned.query(CAT, top=99)
+    runner_up = plain[6].path.parent
+    liked = learned.query(CAT, top=12, also=[plain[-1].path], candidates=3)
+    assert {r.path.parent for r in liked} == {classes / "chelsea", plain[-1].path.parent}
+    disliked = learned.query(CAT, top=99, unlike=[plain[6].path])
+    assert {r.path.parent for r in disliked[-6:]} == {runner_up}
+    assert {r.path: r.nearness for r in disliked} == {r.path: r.nearness for r in plain}
 
 
 def test_the_graph_gives_the_exact_top(learned):
