@@ -1,5 +1,6 @@
 """Pictures in the terminal, where it speaks Kitty's protocol or Sixel, as iTerm2 does."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -13,6 +14,8 @@ def show(draw: Callable[[], Image.Image]) -> None:
         return
     if not all(os.get_terminal_size()):  # Some serial lines and containers give no size.
         return
+    # It would log a traceback when a terminal keeps quiet about its cell size, and then go on.
+    logging.getLogger("textual_image").setLevel(logging.ERROR)
     from textual_image import renderable
 
     if renderable.Image in (renderable.SixelImage, renderable.TGPImage):

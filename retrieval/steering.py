@@ -14,8 +14,9 @@ def combine(scores: Array, among: Array, good: int) -> Array:
     is kernel ridge regression: ten examples that say the same thing count once, and a bad one
     takes away just what sets it apart from the good ones.
     """
-    wanted = np.arange(len(among)) < good
-    weights = np.linalg.lstsq(among + RIDGE * np.eye(len(among)), wanted.astype(float))[0]
+    # A bad example that is far already must still lose something.
+    wanted = np.where(np.arange(len(among)) < good, 1, np.minimum(among[0] - 0.2, 0))
+    weights = np.linalg.lstsq(among + RIDGE * np.eye(len(among)), wanted)[0]
     steered = weights @ scores
     # The query still finds itself first.
     return np.where(scores[0] == 1, 1, 0.999 * steered / max(1, steered.max()))

@@ -18,6 +18,7 @@ from PIL import Image
 from scipy.fft import dctn
 
 from nearpix.eval.benchmarks import edits
+from nearpix.eval.benchmarks.synthetic import write_crops
 from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
 from nearpix.retrieval import Archive, folders, fragments
@@ -73,6 +74,10 @@ def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
         view = views.View.of(load(photos[0], None, views.QUERY_PIXELS))
         plain = seconds(lambda: [sightings(view, image) for image in everything])
         yield (
+            "KB an image, with every cache",
+            f"{archive.info().bytes / len(everything) / 1000:.1f}",
+        )
+        yield (
             f"warm ms, and times faster than matching {len(everything):,}",
             f"{1000 * warm:.0f}, {plain / warm:.0f}",
         )
@@ -92,6 +97,36 @@ def _affine_overlaps(archive: Archive, folder: Path) -> Iterator[float]:
             )
             truth = geometry.overlap(np.loadtxt(first.with_name(f"H1to{number}p")), ours, theirs)
             yield geometry.iou(_polygon(found[other].outlines[0]), truth) if other in found else 0
+
+
+@app.command()
+def growth(data: Path, count: int = 30_000) -> None:
+    """A warm `locate` of the covers, before and after crops of the distractors are added."""
+    photos, rows = images_in(data / "covers/queries")[::4], []
+    with tempfile.TemporaryDirectory() as scratch:
+        archive = Archive(Path(scratch, "index"))
+        archive.ingest(
+            data / "simplicity",
+            data / "caltech101",
+            data / "covers/references",
+            probes="classic",
+            exclude=["Faces_easy"],
+        )
+        for _ in range(2):
+            right = [
+                [r.path.parent.name for r in archive.locate(p, top=1)] == [p.parent.name]
+                for p in photos
+            ]
+            warm = statistics.median(seconds(partial(archive.locate, photo)) for photo in photos)
+            rows.append(
+                [f"{len(archive.paths()):,}", f"{1000 * warm:.0f}", f"{np.mean(right):.3f}"]
+            )
+            if len(archive.paths()) < count:
+                write_crops(
+                    data / "caltech101", Path(scratch, "crops"), count - len(archive.paths())
+                )
+                archive.ingest(Path(scratch, "crops"))
+    markdown(["images", "warm ms", "top-1"], rows)
 
 
 @app.command()

@@ -56,12 +56,12 @@ def polished(ours: Array, theirs: Array, matrix: Array, within: Array) -> Array:
     back = _pixels(ours) @ np.linalg.inv(matrix) @ np.linalg.inv(_pixels(theirs))
     until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
     try:
-        _, back = cv2.findTransformECC(
+        _, found = cv2.findTransformECC(
             theirs, ours, (back / back[2, 2]).astype(np.float32), cv2.MOTION_HOMOGRAPHY, until
         )
     except cv2.error:  # It did not converge.
         return matrix
-    better = np.linalg.inv(_pixels(theirs)) @ np.linalg.inv(back) @ _pixels(ours)
+    better = np.linalg.inv(_pixels(theirs)) @ np.linalg.inv(found.astype(float)) @ _pixels(ours)
     return np.asarray(better * np.sign(np.linalg.det(better)))
 
 

@@ -27,7 +27,7 @@ def on_terminal(answers, *arguments):
                 for question in [q for q in answers if re.search(q, seen)]:
                     os.write(ours, answers.pop(question))
     os.close(ours)
-    assert b"Traceback" not in seen
+    assert seen.partition(b"Traceback")[2].decode(errors="replace") == ""
     return seen
 
 
