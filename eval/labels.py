@@ -86,7 +86,9 @@ def _rows(table: Path, names: Names) -> tuple[list[Row], int]:
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            rows = [
+                (reader.line_num, [cell.strip().rstrip("\0") for cell in cells]) for cells in reader
+            ]
         except csv.Error:
             continue
         width = max((len(cells) for _, cells in rows), default=0)
@@ -112,6 +114,8 @@ def _is_entry(cell: str, names: Names) -> bool:
 
 
 def _label_column(table: Path, heading: list[str] | None, rows: list[Row], file_column: int) -> int:
+    if not any(cell for _, cells in rows for i, cell in enumerate(cells) if i != file_column):
+        raise NearpixError(f"{table} names images but gives no labels")
     others = sorted(
         {i for _, cells in rows for i, cell in enumerate(cells) if cell} - {file_column}
     )

@@ -8,7 +8,10 @@ from pathlib import Path
 
 def folded(text: str) -> str:
     """Text without the differences that a reader cannot see, or would not count."""
-    seen = (c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
+    # Under an ASCII locale, a file's UTF-8 name arrives as escaped bytes.
+    text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+    letters = unicodedata.normalize("NFKC", text)
+    seen = (letter for letter in letters if unicodedata.category(letter) != "Cf")
     return " ".join("".join(seen).casefold().split())
 
 

@@ -68,7 +68,7 @@ def test_unlabelled_or_one_class(tmp_path, files):
         "My labels,,\n,,\nClass,Notes,Image\ncafé,x,a.jpg\n,,\n"
         " CAFE\u0301 ,y,B.JPG\ndog,,c\u00a0d.jpg\n",
         'café\timages\\a.jpg\n"café"\t./images/b.jpg\ndog\tC:\\data\\images\\c d.jpg\n',
-        ",id,label\n0,a,café\n1,b,café\n1,b,café\n2,c d,dog\n",
+        ",id,label\n0,a,café\n1,b,café\0\n1,b,café\n2,c d,dog\n",
     ],
     ids=["clean", "excel", "no header", "typed", "paths", "pandas"],
 )
@@ -93,6 +93,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         (b"file,label\na.jpg,big, red\nb.jpg,y", "line 2: there are more cells"),
         (b'file,label\na.jpg,"x\nb.jpg,y\nc.jpg,y', "line 4: .* quot"),
         (b"a.jpg,caf\xe9\nb.jpg,y", "CSV UTF-8"),
+        (b"file,label\na.jpg,\nb.jpg,", "gives no labels"),
         (b"", "needs a column"),
     ],
 )
