@@ -96,7 +96,12 @@ def recipe(
 
 def split(measures: list[str] | None) -> list[str]:
     """Measures may be repeated options, or one list with commas. A file's name stays whole."""
-    lists = ([m] if os.path.isfile(m.rpartition(":")[0]) else m.split(",") for m in measures or ())
+
+    def is_one(text: str) -> bool:
+        file, _, function = text.rpartition(":")
+        return function.isidentifier() and os.path.isfile(file)
+
+    lists = ([text] if is_one(text) else text.split(",") for text in measures or ())
     return [name.strip() for names in lists for name in names]
 
 

@@ -38,12 +38,15 @@ class Caches:
             return None
 
     def current(self, kind: str) -> Snapshot:
-        """Never waits for an ingest, which publishes as it goes, and works without writing."""
+        """Works without writing, and does not wait for an ingest to end."""
         stamp, snapshot = self.catalogue.stamp(), self.published(kind)
-        if snapshot is not None and (
-            snapshot.notes["stamp"] == stamp or locks.is_being_written(self.catalogue.folder)
-        ):
-            return snapshot
+        if snapshot is not None:
+            # A large one is left to a running ingest, which publishes as it goes.
+            large = len(snapshot["ids"]) > fitting.ALWAYS_REFIT_ROWS
+            if snapshot.notes["stamp"] == stamp or (
+                large and locks.is_being_written(self.catalogue.folder)
+            ):
+                return snapshot
         try:
             return self.publish(kind)
         except OSError:  # The index is read-only, or its disk is full.

@@ -112,6 +112,7 @@ class Ingest:
     def _describe(self, hired: workers.Workers, caches: Caches, progress: Progress) -> None:
         total = len(self.plan.to_read)
         commit_at, publish_at = (time.monotonic() + s for s in (BATCH_SECONDS, PUBLISH_SECONDS))
+        self._commit()  # From here on there is an index, and it knows its folders.
         progress(0, total)
         jobs = pipeline.process(self.plan.to_read, self.contents, self.settings, hired)
         try:

@@ -115,6 +115,17 @@ def test_queries_work_while_an_ingest_runs(many):
     assert 0 < sizes[0] < len(archive.query(many / "0.png", top=999)) == 150
 
 
+def test_a_first_ingest_can_be_searched_from_its_start(photos, monkeypatch):
+    monkeypatch.setattr(ingest, "BATCH_FILES", 2)
+    reader, sizes = Archive(), []
+    Archive().ingest(
+        photos,
+        probes="classic",
+        progress=lambda *_: sizes.append(len(reader.query(photos / "0.png"))),
+    )
+    assert sizes == [0, 0, 0, 2, 2, 4, 4]
+
+
 def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypatch):
     def crashing(data, name, settings):
         from nearpix.retrieval.workers import describe_file
