@@ -17,7 +17,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.vectors import unit
 
 DIMENSIONS = 128
-WHITENING = 0.1  # 0.5 would give every axis the same spread.
+WHITENING = {"learned": 0.1, "classic": 0.2}  # 0.5 would give every axis the same spread.
 NEIGHBOURS = 16
 ALPHA = 0.95
 ONE_WAY_WEIGHT = 0.2
@@ -33,13 +33,13 @@ class Projection:
     axes: Array
 
     @classmethod
-    def fit(cls, vectors: Array) -> "Projection":
+    def fit(cls, vectors: Array, kind: str) -> "Projection":
         # Shrunk towards 0, or a lone image would vanish and two would be opposites.
         mean = vectors.sum(axis=0) / (len(vectors) + 4)
         offsets = (vectors - mean).astype(float)
         variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(offsets.T @ offsets))
         # The floor keeps axes that a small archive never uses from being blown up.
-        axes = axes * (variances + variances.mean() / 10 + 1e-9) ** -WHITENING
+        axes = axes * (variances + variances.mean() / 10 + 1e-9) ** -WHITENING[kind]
         axes = np.pad(axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
         return cls(mean.astype(np.float32), axes.astype(np.float32))
 

@@ -66,7 +66,7 @@ def update(
         for ids in chunks(listing.ids[known:]):
             data = np.frombuffer(b"".join(catalogue.read(_COPIED[kind], ids)), np.uint8)
             draft.extend(_COPIED[kind], data.reshape(len(ids), -1))
-        fit(draft, partial(raw_vectors, catalogue, draft, kind), None if refit else base)
+        fit(draft, partial(raw_vectors, catalogue, draft, kind), None if refit else base, kind)
         fitted = rows if refit else fitted
     elif base is not None and not base.is_intact("graph"):
         _grown_graph(draft, None)
@@ -74,9 +74,11 @@ def update(
     return draft.publish({**notes_for(listing.header), "fitted": fitted})
 
 
-def fit(draft: Draft, raw: Callable[[Array], Array], base: Snapshot | None) -> None:
+def fit(
+    draft: Draft, raw: Callable[[Array], Array], base: Snapshot | None, kind: str = "learned"
+) -> None:
     """Give vectors, links and context to the rows that `base` lacks, from their `raw` vectors."""
-    _project(draft, raw, len(base["ids"]) if base else 0)
+    _project(draft, raw, len(base["ids"]) if base else 0, kind)
     _link(draft, base)
 
 
@@ -106,7 +108,7 @@ def _leads_to(base: Snapshot, listing: Listing) -> bool:
     )
 
 
-def _project(draft: Draft, raw: Callable[[Array], Array], start: int) -> None:
+def _project(draft: Draft, raw: Callable[[Array], Array], start: int, kind: str) -> None:
     """Add the vectors of the rows from `start`. From 0, first fit the projection."""
     keys = draft["keys"]
     if start == 0:
@@ -114,7 +116,7 @@ def _project(draft: Draft, raw: Callable[[Array], Array], start: int) -> None:
         if not len(keys):
             return
         sample = np.sort(np.argsort(keys)[:_SAMPLE_ROWS])  # Hashes make a fair sample.
-        projection = Projection.fit(np.concatenate([raw(some) for some in chunks(sample)]))
+        projection = Projection.fit(np.concatenate([raw(some) for some in chunks(sample)]), kind)
         draft.put("mean", projection.mean)
         draft.put("axes", projection.axes)
     projection = Projection(draft["mean"], draft["axes"])
