@@ -52,45 +52,28 @@ class Search(Store):
         sets = [example.sets(method.probes) for example in examples]
         usual = CANDIDATES if options.measure is None else CANDIDATES_FOR_A_MEASURE
         count = max(options.candidates or max(usual, 5 * options.top), options.top + 1)
+        if options.exact or not method.probes.have_vectors:
+            count = len(self.snapshot["ids"])
         aim, standpoints = np.empty(0), None
         if method.probes.have_vectors:
             vectors = np.array(list(map(self._vector, examples, sets)))
-            standpoints = vectors if options.measure is None else None
-            if options.context or (options.context is None and options.measure is None):
-                standpoints = np.array(
-                    [self._context(*pair, options) for pair in zip(examples, vectors, strict=True)]
-                )
+            standpoints = self._standpoints(examples, vectors, options)
             aim = unit((vectors + (0 if standpoints is None else standpoints))[:good].sum(axis=0))
-        if options.exact or not method.probes.have_vectors:
-            count = len(self.snapshot["ids"])
-        own = [
-            e.row
-            for e in examples[:good]
-            if e.row is not None and (allowed is None or allowed[e.row])
-        ]
-        among_examples = None
-        if len(examples) > 1:
-            among_examples = np.array([[method.nearness(x, y)[0] for y in sets] for x in sets])
-            if standpoints is not None:
-                among_examples = _mixed(among_examples, standpoints @ standpoints.T)
+        own = np.array([example.row for example in examples[:good] if example.row is not None], int)
+        own = own if allowed is None else own[allowed[own]]
         while True:
             rows = self._candidates.nearest(aim, count, allowed, options.use_graph)
             exhausted = len(rows) < count or count >= len(self.snapshot["ids"])
-            rows = np.union1d(rows, np.array(own, int))
-            scores = nearness = np.array([self.measure(x, rows, method) for x in sets])
+            rows = np.union1d(rows, own)
+            nearness = np.array([self.measure(x, rows, method) for x in sets])
             nearness[rows == np.array([[example.row] for example in examples])] = 1
-            if standpoints is not None:
-                stored = self.snapshot["vectors" if options.context is False else "contexts"]
-                cosines = np.hstack(
-                    [standpoints @ unit(stored[some]).T for some in fitting.chunks(rows)]
-                )
-                scores = _mixed(nearness, cosines)
-            steered = (
-                scores[0]
-                if among_examples is None
-                else steering.combine(scores, among_examples, good)
-            )
-            ranking = self.best(rows, nearness[0], steered, files, options, query)
+            scores = self._scores(nearness, standpoints, rows, options)
+            if len(examples) > 1:
+                mutual = np.array([[method.nearness(x, y)[0] for y in sets] for x in sets])
+                if standpoints is not None:
+                    mutual = _mixed(mutual, standpoints @ standpoints.T)
+                scores = steering.combine(scores, mutual, good)[None]
+            ranking = self.best(rows, nearness[0], scores[0], files, options, query)
             if exhausted or len(ranking) == options.top:
                 return ranking
             count *= 8  # A threshold turned too many away.
@@ -129,6 +112,22 @@ class Search(Store):
         places = places[order]
         images = self.snapshot["ids"][rows[places]]
         return Ranking(self.paths, files[order], nearness[places], scores[places], images)
+
+    def _standpoints(self, examples: list[Query], vectors: Array, options: Options) -> Array | None:
+        """What each example's score mixes with nearness: its context, its vector, or nothing."""
+        if options.context or (options.context is None and options.measure is None):
+            pairs = zip(examples, vectors, strict=True)
+            return np.array([self._context(example, vector, options) for example, vector in pairs])
+        return vectors if options.measure is None else None
+
+    def _scores(
+        self, nearness: Array, standpoints: Array | None, rows: Array, options: Options
+    ) -> Array:
+        if standpoints is None:
+            return nearness
+        stored = self.snapshot["vectors" if options.context is False else "contexts"]
+        cosines = [standpoints @ unit(stored[some]).T for some in fitting.chunks(rows)]
+        return _mixed(nearness, np.hstack(cosines))
 
     def _vector(self, query: Query, x: Sets) -> Array:
         if query.row is not None:
