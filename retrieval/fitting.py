@@ -22,7 +22,7 @@ from nearpix.retrieval.method import Probes
 RECIPE = 1
 # Everything is fitted again when the archive is small, or has grown by this factor.
 ALWAYS_REFIT_ROWS = 4096
-REFIT_GROWTH = 1.25
+REFIT_GROWTH = 1.1
 EXACT_LINKS_ROWS = 20_000
 # The description that each kind's default ranking reads, and so has a copy in the snapshot.
 _COPIED = {"learned": "learned", "classic": "histograms"}

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -75,7 +75,7 @@ class _Crew:
     def finish(self, job: Job) -> Described | Refused:
         self.start(job)
         with suppress(*self._workers.deaths):
-            return self._running.pop(job.sha256)[1].result()
+            return self._result(self._running.pop(job.sha256)[1])
         # A death takes innocent jobs with it, so a file is blamed only if it also kills alone.
         others, outcome = [other for other, _ in self._running.values()], None
         self._running.clear()
@@ -83,12 +83,17 @@ class _Crew:
         for _ in range(2):
             if outcome is None:
                 try:
-                    outcome = self._submit(job).result()
+                    outcome = self._result(self._submit(job))
                 except self._workers.deaths:
                     self._revive()
         for other in others:
             self.start(other)
         return outcome or Refused("it crashed the decoder", final=False)
+
+    def _result(self, future: Future[Described | Refused]) -> Described | Refused:
+        while not wait([future], timeout=1).done and not future.cancelled():
+            self._workers.check()
+        return future.result()
 
     def _submit(self, job: Job) -> Future[Described | Refused]:
         name = os.fsdecode(os.path.basename(job.found[0]))
@@ -103,7 +108,7 @@ class _Crew:
         for _ in range(3):
             self._workers.recover()
             with suppress(*self._workers.deaths):
-                self._submit(Job((b"", 0, 0), _BLANK)).result()
+                self._result(self._submit(Job((b"", 0, 0), _BLANK)))
                 return
         raise NearpixError("the workers die on any image; if memory is short, try --workers 1")
 

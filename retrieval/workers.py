@@ -6,9 +6,12 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import connection
 from typing import Any, Protocol
+
+import psutil
 
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.decoding import decode
@@ -54,6 +57,9 @@ class Workers(Protocol):
     """What a job raises when its worker has died."""
 
     def executor(self) -> Executor: ...
+    def check(self) -> None:
+        """Raise one of `deaths` if a worker has died without its job saying so."""
+
     def recover(self) -> None:
         """Be ready for new jobs after a death."""
 
@@ -80,8 +86,21 @@ class _Processes:
         pool: Executor = self._pool
         return pool
 
+    def check(self) -> None:
+        # A worker that dies halfway through sending its result leaves the pool waiting for the
+        # rest for ever. That wait ends only when every end that could write to the pipe is closed.
+        crew = list(self._pool._processes.values())
+        if connection.wait([process.sentinel for process in crew], timeout=0):
+            for process in crew:
+                with suppress(psutil.Error):
+                    psutil.Process(process.pid).kill()
+            self._pool._result_queue._writer.close()
+            raise BrokenExecutor
+
     def recover(self) -> None:
         if self._pool is not None:
+            with suppress(BrokenExecutor):
+                self.check()
             self._pool.shutdown(kill_workers=True)
         self._pool = None
 
@@ -90,8 +109,6 @@ def _serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive a parent that is killed."""
 
     def watch() -> None:
-        import psutil
-
         while psutil.pid_exists(parent) and os.getppid() == first_parent:
             time.sleep(0.2)
         os._exit(1)
@@ -121,6 +138,9 @@ class _Cluster:
     def executor(self) -> Executor:
         executor: Executor = self.client.get_executor(pure=False)
         return executor
+
+    def check(self) -> None:
+        """The scheduler notices a death, and runs the job elsewhere."""
 
     def recover(self) -> None:
         try:

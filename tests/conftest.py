@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 from support import PHOTOS, crop, draw_files, json_lines
+from threadpoolctl import threadpool_limits
 
 from nearpix.cli import main, output
 from nearpix.retrieval import Archive, workers
@@ -18,13 +19,14 @@ REAL_HIRE = workers.hire
 @contextmanager
 def _threads(count, cluster, jobs):
     with ThreadPoolExecutor(2) as pool:
-        yield SimpleNamespace(count=2, deaths=(BrokenExecutor,), executor=lambda: pool)
+        yield SimpleNamespace(count=2, deaths=(BrokenExecutor,), executor=lambda: pool, check=lambda: None)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _surroundings(tmp_path_factory):
     """Keep off the user's folders, and describe in threads, which start sooner than processes."""
-    with pytest.MonkeyPatch.context() as patch:
+    # BLAS's idle threads would spin against the tests' own.
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
         patch.setenv("NEARPIX_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setattr(workers, "hire", _threads)
         logging.getLogger("nearpix").addHandler(output.Messages())

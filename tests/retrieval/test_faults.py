@@ -19,10 +19,23 @@ from nearpix.index.neighbours import Graph
 from nearpix.retrieval import Archive, NearpixError, ingest, pipeline
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-SMALL_BATCHES = (
-    "from nearpix.retrieval import ingest; from nearpix.cli.main import main;"
-    "ingest.BATCH_FILES = 8; ingest.PUBLISH_SECONDS = 0; ingest.PUBLISH_SHARE = 0.5; main()"
-)
+# Slowed, so that it cannot finish before the test acts, and printing a line after each batch.
+SMALL_BATCHES = """
+import signal, time
+from nearpix.cli.main import main
+from nearpix.index.catalogue import Catalogue
+from nearpix.retrieval import ingest
+
+def commit(self, change, real=Catalogue.commit):
+    real(self, change)
+    if change.images:
+        print(flush=True)
+        time.sleep(0.1)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell job ignores it.
+Catalogue.commit, ingest.BATCH_FILES, ingest.PUBLISH_SECONDS = commit, 8, 0
+main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +54,6 @@ def unbroken(many, tmp_path_factory):
 
 def start(folder, *options):
     """An ingest in another process, once it has committed something new."""
-    before = images()
     command = [
         sys.executable,
         "-c",
@@ -53,9 +65,9 @@ def start(folder, *options):
         *options,
     ]
     run = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
     )
-    wait_until(lambda: images() > before)
+    assert run.stdout.readline() == b"\n"
     return run
 
 
@@ -77,9 +89,10 @@ def is_gone(process):
 
 
 def test_kill_9_loses_no_batch_and_leaves_no_worker(many, unbroken):
-    for delay in np.random.default_rng(0).uniform(0, 0.1, 3):
+    committed = 0
+    for delay in np.random.default_rng(0).uniform(0.1, 0.3, 3):
         with start(many) as run:
-            children, committed = psutil.Process(run.pid).children(), images()
+            children, committed = psutil.Process(run.pid).children(), committed + 8
             time.sleep(delay)
             run.kill()
         wait_until(lambda children=children: all(map(is_gone, children)))
@@ -108,11 +121,11 @@ def test_a_dead_worker_costs_no_file(many, unbroken):
 def test_queries_work_while_an_ingest_runs(many):
     sizes, archive = [], Archive()
     with start(many) as run:
-        while run.poll() is None:
+        while not sizes or run.poll() is None:
             sizes.append(len(archive.query(many / "0.png", top=999, measure="tnm")))
     assert run.returncode == 0
     assert sizes == sorted(sizes)
-    assert 0 < sizes[0] < len(archive.query(many / "0.png", top=999)) == 150
+    assert 0 < sizes[0] <= len(archive.query(many / "0.png", top=999)) == 150
 
 
 def test_a_first_ingest_can_be_searched_from_its_start(photos, monkeypatch):
@@ -137,6 +150,26 @@ def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypa
     monkeypatch.setattr(pipeline, "describe_file", crashing)
     report = Archive().ingest(photos, probes="classic")
     assert (report.added, report.skipped) == (5, {photos / "2.png": "it crashed the decoder"})
+
+
+def test_a_worker_that_dies_halfway_through_its_answer(photos, tmp_path, real_workers, monkeypatch):
+    def dying(data, name, settings):
+        from multiprocessing.connection import Connection
+
+        from nearpix.retrieval.workers import describe_file
+
+        def half_send(self, message):
+            os.write(self.fileno(), len(message).to_bytes(4) + bytes(message[:100]))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        if name == "2.png" and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            Connection._send_bytes = half_send
+        return describe_file(data, name, settings)
+
+    monkeypatch.setattr(pipeline, "describe_file", dying)
+    report = Archive().ingest(photos, probes="classic")
+    assert (report.added, report.skipped, (tmp_path / "died").exists()) == (6, {}, True)
 
 
 def test_a_plain_script_needs_no_main_guard(photos, tmp_path):

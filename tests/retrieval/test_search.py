@@ -216,6 +216,7 @@ def test_growing_in_steps_reaches_the_same_context(tmp_path, monkeypatch, exact_
 
 def test_an_archive_sees_what_another_adds(archive, photos, monkeypatch):
     monkeypatch.setattr(fitting, "ALWAYS_REFIT_ROWS", 0)
+    monkeypatch.setattr(fitting, "REFIT_GROWTH", 2)
     assert len(archive.query(CAT)) == 6
     (new,) = draw_files(photos, [50])
     Archive().ingest()
