@@ -19,7 +19,9 @@ REAL_HIRE = workers.hire
 @contextmanager
 def _threads(count, cluster, jobs):
     with ThreadPoolExecutor(2) as pool:
-        yield SimpleNamespace(count=2, deaths=(BrokenExecutor,), executor=lambda: pool, check=lambda: None)
+        yield SimpleNamespace(
+            count=2, deaths=(BrokenExecutor,), executor=lambda: pool, check=lambda: None
+        )
 
 
 @pytest.fixture(scope="session", autouse=True)
