@@ -14,7 +14,8 @@ def clique_weights(related: Array, weights: Array, most: int) -> Array | None:
     """For each maximal clique, the sum of its members' rows of `weights`. None past `most`."""
     count = len(related)
     bits = np.zeros((count + 1, -(-count // 64) * 64), bool)
-    bits[:count, :count], bits[count, :count] = related & ~np.eye(count, dtype=bool), True
+    bits[:count, :count], bits[count, :count] = related, True
+    np.fill_diagonal(bits[:count], False)
     words = np.packbits(bits, axis=1, bitorder="little").view("<u8")
     sums = np.empty((most, weights.shape[1]))
     found = _search(words[:count], words[count], np.ascontiguousarray(weights, float), sums)

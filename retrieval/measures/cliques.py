@@ -20,9 +20,9 @@ def tnm_cliques(x: Sets, ys: Sets, epsilon: float) -> Array:
         weights[: -len(theirs), 0], weights[-len(theirs) :, 1] = x.weights[0], theirs
         real, sums = weights.any(axis=1), None
         if real.sum() <= MOST_PARTS:
-            sums = clique_weights(
-                x.related(ys, image, epsilon)[np.ix_(real, real)], weights[real], MOST_CLIQUES
-            )
+            related = x.related(ys, image, epsilon)
+            related = related if real.all() else related[real][:, real]
+            sums = clique_weights(related, weights[real], MOST_CLIQUES)
         if sums is None:
             raise NearpixError(
                 f"tnm-cliques stops at {MOST_CLIQUES:,} classes or {MOST_PARTS:,} parts "
