@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from multiprocessing import connection
 from typing import Any, Protocol
 
 import psutil
+from threadpoolctl import threadpool_limits
 
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.decoding import decode
@@ -40,8 +42,15 @@ class Refused:
     final: bool
 
 
+@cache
+def _use_one_thread() -> None:
+    """BLAS rounds differently on more, and a cluster's workers do not get our environment."""
+    threadpool_limits(1)
+
+
 def describe_file(data: bytes, name: str, settings: Settings) -> Described | Refused:
     """A worker's job. It is sent the bytes, so that it needs no access to the photos' disk."""
+    _use_one_thread()
     try:
         picture = decode(data, name)
     except MemoryError:
