@@ -48,6 +48,20 @@ class Picture:
     def resized(self, size: tuple[int, int]) -> Array:
         return np.asarray(self.image.resize(size, Image.Resampling.BICUBIC))
 
+    def working(self, pixels: int = WORKING_PIXELS) -> Array:
+        """At about this area. OpenCV is quicker than `resized`, once it has been imported."""
+        import cv2
+
+        size = working_size(self.width, self.height, pixels)
+        grows = size[0] >= self.image.width and size[1] >= self.image.height
+        method = cv2.INTER_CUBIC if grows else cv2.INTER_AREA
+        return cv2.resize(np.asarray(self.image), size, interpolation=method)
+
+    def working_grey(self, pixels: int) -> Array:
+        import cv2
+
+        return cv2.cvtColor(self.working(pixels), cv2.COLOR_RGB2GRAY)
+
     def cropped(self, box: Box) -> "Picture":
         """The part of the box that lies within the image."""
         left, top = max(box[0], 0), max(box[1], 0)

@@ -32,7 +32,7 @@ class Description:
     @cached_property
     def rgb(self) -> Array:
         """The image at the working size."""
-        return self.picture.resized(decoding.working_size(self.picture.width, self.picture.height))
+        return self.picture.working()
 
     @cached_property
     def grid(self) -> "Grid":

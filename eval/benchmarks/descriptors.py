@@ -58,11 +58,7 @@ def _contenders() -> dict[str, tuple[int, Extractor, Extractor]]:
 
 
 def _grey(image: Source, pixels: int) -> Array:
-    picture = load(image, None, pixels)
-    return cv2.cvtColor(
-        picture.resized(decoding.working_size(picture.width, picture.height, pixels)),
-        cv2.COLOR_RGB2GRAY,
-    )
+    return load(image, None, pixels).working_grey(pixels)
 
 
 def main(data: Path) -> None:

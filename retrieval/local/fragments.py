@@ -13,7 +13,6 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import decoding
 from nearpix.retrieval.decoding import Picture
 from nearpix.retrieval.local import geometry
 
@@ -96,12 +95,11 @@ def _mutual_matches(a: Picture, b: Picture) -> tuple[Array, Array]:
 
 
 def _sift(picture: Picture) -> tuple[Array, Array]:
-    size = decoding.working_size(picture.width, picture.height, PIXELS)
-    grey = cv2.cvtColor(picture.resized(size), cv2.COLOR_RGB2GRAY)
+    grey = picture.working_grey(PIXELS)
     points, vectors = cv2.SIFT.create(4000, contrastThreshold=0.02).detectAndCompute(grey, None)
     if not points:
         return np.empty(0, complex), np.empty((0, 128))
-    places = np.array([complex(*point.pt) for point in points]) / np.hypot(*size)
+    places = np.array([complex(*point.pt) for point in points]) / np.hypot(*grey.shape)
     return places, np.sqrt(vectors / np.maximum(vectors.sum(axis=1, keepdims=True), 1))
 
 

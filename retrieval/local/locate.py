@@ -3,8 +3,11 @@
 1. Keypoints vote in the inverted file, and the whole-image vector adds its own nearest.
 2. A candidate's keypoints must agree with the query's on one map.
 3. The pixels must agree under that map too: all over the overlap, or between those keypoints.
+
+If that finds nothing, the query may show its object at a slant, and is tried squeezed four ways.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +23,8 @@ from nearpix.retrieval.search import Search
 
 BY_VOTES = 20
 BY_VECTOR = 6
+SLANTS = np.arange(4) * np.pi / 4
+BY_SLANTED_VOTES = 8
 MOST_OUTLINES = 4
 PART_INLIERS = 12
 CORRELATION = 0.6
@@ -46,28 +51,20 @@ class Sighting:
 
 def locate(search: Search, filed: Snapshot, query: Query, options: Options) -> list[Located]:
     """`filed` is the snapshot with the inverted file."""
-    view = View.of(query.picture(views.QUERY_PIXELS))
-    if not len(view.keypoints) or not len(search.paths):
+    if not len(search.paths):
         return []
-    files, allowed = search.filter(options.under)
-    ids = search.snapshot["ids"]
-    voted = filed["ids"][postings.vote(filed, view.keypoints)[0]]
-    rows = np.searchsorted(ids, voted[np.isin(voted, ids)])
-    rows = rows if allowed is None else rows[allowed[rows]]
-    batch = np.union1d(rows[:BY_VOTES], search.near(query, BY_VECTOR, allowed))
-    found: dict[int, tuple[View, list[Sighting]]] = {}
-    asked = BY_VOTES
-    # Go on down the votes for as long as they keep being right.
-    while len(batch):
-        before = len(found)
-        for row, image in zip(
-            batch.tolist(), views.stored(search.catalogue, ids[batch]), strict=True
-        ):
-            if seen := [Sighting(1, image.frame)] if row == query.row else sightings(view, image):
-                found[row] = image, seen
-        if len(found) - before < BY_VOTES // 4 or asked > 2 * options.top:
-            break
-        batch, asked = np.setdiff1d(rows[asked : asked + BY_VOTES], list(found)), asked + BY_VOTES
+    picture, (files, allowed) = query.picture(views.QUERY_PIXELS), search.filter(options.under)
+    cascade = _Cascade(search, filed, allowed, query.row)
+    with ThreadPoolExecutor(1) as helper:  # The model takes as long as the keypoints do.
+        by_vector = helper.submit(search.near, query, BY_VECTOR, allowed)
+        if not len((view := View.of(picture)).keypoints):
+            return []
+        cascade.follow_votes(view, BY_VOTES, options.top)
+        cascade.test(view, by_vector.result())
+    found = cascade.found
+    for angle in SLANTS:
+        if not found.keys() - {query.row}:
+            cascade.follow_votes(view.squeezed(angle), BY_SLANTED_VOTES, options.top)
     nearness = np.array([seen[0].nearness for _, seen in found.values()])
     ranking = search.best(np.array(list(found), int), nearness, nearness, files, options, query)
     results = []
@@ -78,6 +75,39 @@ def locate(search: Search, filed: Snapshot, query: Query, options: Options) -> l
             Located(**vars(result), outlines=outlines, width=image.width, height=image.height)
         )
     return results
+
+
+class _Cascade:
+    """Tests candidates, and keeps in `found` each row that passes, with its view and sightings."""
+
+    def __init__(
+        self, search: Search, filed: Snapshot, allowed: Array | None, own_row: int | None
+    ) -> None:
+        self._search, self._filed, self._allowed, self._own_row = search, filed, allowed, own_row
+        self._tested: set[tuple[View, int]] = set()
+        self.found: dict[int, tuple[View, list[Sighting]]] = {}
+
+    def follow_votes(self, view: View, batch: int, top: int) -> None:
+        """Go down the votes for as long as they keep being right."""
+        ids = self._search.snapshot["ids"]
+        voted = self._filed["ids"][postings.vote(self._filed, view.keypoints)[0]]
+        rows = np.searchsorted(ids, voted[np.isin(voted, ids)])
+        rows = rows if self._allowed is None else rows[self._allowed[rows]]
+        for start in range(0, 2 * top + 1, batch):
+            if self.test(view, rows[start : start + batch]) < batch / 4:
+                break
+
+    def test(self, view: View, rows: Array) -> int:
+        """Returns how many were newly found."""
+        before, search = len(self.found), self._search
+        new = [r for r in rows.tolist() if r not in self.found and (view, r) not in self._tested]
+        images = views.stored(search.catalogue, search.snapshot["ids"][new])
+        for row, image in zip(new, images, strict=True):
+            self._tested.add((view, row))
+            own = row == self._own_row
+            if seen := [Sighting(1, image.frame)] if own else sightings(view, image):
+                self.found[row] = image, seen
+        return len(self.found) - before
 
 
 def sightings(query: View, image: View) -> list[Sighting]:
@@ -102,11 +132,12 @@ def sightings(query: View, image: View) -> list[Sighting]:
         outline = shared if whole >= WHOLE_OVERLAP else core
         if len(outline) < 3 or any(geometry.iou(outline, other.outline) > 0.1 for other in seen):
             break
-        # Of two true matches, the one that holds all of the query, and more exactly, is first.
+        # Of two true matches, the one that shares more of both images, and more exactly, is first.
         held = geometry.area(geometry.warp(np.linalg.inv(matrix), outline)) / geometry.area(
             query.frame
         )
-        quality = (1 + whole + share(windows, 0.9) + min(held, 1)) / 4
+        shown = geometry.area(outline) / geometry.area(image.frame)
+        quality = (whole + share(windows, 0.9) + 2 * min(held, 1) ** 0.5 + min(shown, 1)) / 5
         seen.append(Sighting(inliers / (inliers + 2) * quality, outline))
         left = left.take(~geometry.inside(left.places, outline))
     return sorted(seen, key=lambda one: -one.nearness)

@@ -14,6 +14,7 @@ from nearpix.retrieval.local import agreement, geometry, mops
 from nearpix.retrieval.local.mops import Keypoints
 
 QUERY_PIXELS = 2 * decoding.WORKING_PIXELS
+SQUEEZE = 0.7  # What a slant of 45° does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +29,12 @@ class View:
 
     @classmethod
     def of(cls, picture: Picture) -> "View":
-        size = decoding.working_size(picture.width, picture.height, QUERY_PIXELS)
-        grey = cv2.cvtColor(picture.resized(size), cv2.COLOR_RGB2GRAY)
-        keypoints, content = mops.for_query(grey), _padded_picture(grey)
+        grey = picture.working_grey(QUERY_PIXELS)
+        return cls._of_grey(picture.width, picture.height, grey, _padded_picture(grey))
+
+    @classmethod
+    def _of_grey(cls, width: int, height: int, grey: Array, content: Array | None) -> "View":
+        keypoints = mops.for_query(grey)
         if content is not None:
             # A patch that reaches into the padding shows the padding's edge.
             reach = (
@@ -38,7 +42,19 @@ class View:
                 for turn in (1, 1j, -1, -1j)
             )
             keypoints = keypoints.take(np.all(list(reach), axis=0))
-        return cls(picture.width, picture.height, keypoints, grey, content)
+        return cls(width, height, keypoints, grey, content)
+
+    def squeezed(self, angle: float) -> "View":
+        """Narrowed along one direction, which undoes a slanted view of a flat thing across it."""
+        axis = np.array([np.cos(angle), np.sin(angle)])
+        linear = np.eye(2) - (1 - SQUEEZE) * np.outer(axis, axis)
+        corners = geometry.pairs(self.frame * np.hypot(*self.grey.shape)) @ linear
+        shift, size = -corners.min(axis=0), np.ceil(np.ptp(corners, axis=0)).astype(int).tolist()
+        grey = cv2.warpAffine(
+            self.grey, np.c_[linear, shift], size, borderMode=cv2.BORDER_REPLICATE
+        )
+        content = (corners + shift) @ np.array([1, 1j]) / np.hypot(*size)
+        return self._of_grey(size[0], size[1], grey, content)
 
     @cached_property
     def grey(self) -> Array:
