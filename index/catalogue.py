@@ -199,6 +199,13 @@ class Catalogue:
             _set_meta(db, **({} if change.excludes is None else {"excludes": change.excludes}))
             db.commit()
 
+    def free_bytes(self) -> int:
+        """The part of the file that holds nothing. A commit rewrites rows, and leaves their place."""
+        query = (
+            "SELECT free_blocks * block_size FROM pragma_database_size() WHERE database_name = ?"
+        )
+        return int(self.select(query, "catalogue")[0][0])
+
     def rewrite(self) -> None:
         """Copy the catalogue into a new file, the only way to shed what was deleted."""
         with self._replacement() as draft, self._visit(write=True) as db:

@@ -10,7 +10,7 @@ from pathlib import Path
 from nearpix.index.catalogue import Catalogue, Change, File, Header, Image
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix
-from nearpix.retrieval import pipeline, workers
+from nearpix.retrieval import pipeline, upkeep, workers
 from nearpix.retrieval.caches import Caches
 from nearpix.retrieval.pipeline import Job
 from nearpix.retrieval.settings import Settings
@@ -105,6 +105,8 @@ class Ingest:
                 self._describe(hired, caches, progress or (lambda done, total: None))
         self._note_gone()
         self._commit()
+        if self.plan.to_read:
+            upkeep.trim(self.catalogue)
         self.known, self.contents = {}, {}  # Fitting a large archive needs the memory.
         caches.publish(settings.probes, repair=True)
         return self.report

@@ -1,6 +1,7 @@
 """Looking after an index. Nothing here touches an image file."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from nearpix.index.paths import as_prefix
 from nearpix.retrieval import folders
 from nearpix.retrieval.caches import SNAPSHOTS, Caches
 from nearpix.retrieval.settings import Settings
+
+_NEGLIGIBLE_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,13 @@ def compact(catalogue: Catalogue, drop_missing: bool) -> int:
     unused = [image for image in catalogue.contents().values() if image not in used]
     _erase(catalogue, Change(dropped_files=dropped, dropped_images=unused))
     return max(0, before - disk_use(catalogue))
+
+
+def trim(catalogue: Catalogue) -> None:
+    """Shed free space that is over a tenth of the file, as only a small catalogue's ever is."""
+    if catalogue.free_bytes() > max(catalogue.path.stat().st_size / 10, _NEGLIGIBLE_BYTES):
+        with suppress(NearpixError, OSError):  # With no room for a copy, it stays as it is.
+            catalogue.rewrite()
 
 
 def forget(catalogue: Catalogue, folder: str | os.PathLike[str]) -> int:
