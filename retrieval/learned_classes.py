@@ -13,6 +13,7 @@ CLASSES, DIMENSIONS = 8, 384
 STEPS = 320  # Stored steps in a length of 1. No coordinate comes near 127 / 320.
 PATCH_SHARE = 0.7
 SALIENCE_POWER = 1.5
+_EACH_CLASS = np.c_[:CLASSES]
 SUMMARY = np.dtype(
     [
         ("centres", "i1", (CLASSES, DIMENSIONS)),
@@ -37,7 +38,7 @@ def summarise(parts: Array, weights: Array) -> Array:
         seeds.append(int((weights * (1 - cosines[seeds].max(axis=0))).argmax()))
     centres = parts[seeds]
     for _ in range(4):
-        members = (parts @ centres.T).argmax(axis=1) == np.c_[:CLASSES]
+        members = (parts @ centres.T).argmax(axis=1) == _EACH_CLASS
         shares = members @ weights
         means = unit((members * weights) @ parts)
         # An empty class repeats the heaviest, so that it changes no measure.
@@ -45,6 +46,6 @@ def summarise(parts: Array, weights: Array) -> Array:
     summary = np.zeros((), SUMMARY)
     summary["centres"] = np.rint(centres * STEPS).clip(-127, 127)
     summary["weights"] = shares
-    distances = np.linalg.norm(summary["centres"][:, None] / STEPS - parts, axis=2)
+    distances = np.linalg.norm(summary["centres"][members.argmax(axis=0)] / STEPS - parts, axis=1)
     summary["radii"] = (distances * members).max(axis=1)
     return summary

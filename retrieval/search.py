@@ -21,7 +21,7 @@ from nearpix.retrieval.vectors import unit
 CANDIDATES = 200
 # A named measure agrees less with the vectors that choose its candidates.
 CANDIDATES_FOR_A_MEASURE = 2000
-NEARNESS_SHARE = 1 / 3
+NEARNESS_SHARE = 1 / 4
 
 
 class Search(Store):

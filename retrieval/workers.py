@@ -42,15 +42,22 @@ class Refused:
     final: bool
 
 
+Outcome = Described | Refused
+
+
 @cache
 def _use_one_thread() -> None:
     """BLAS rounds differently on more, and a cluster's workers do not get our environment."""
     threadpool_limits(1)
 
 
-def describe_file(data: bytes, name: str, settings: Settings) -> Described | Refused:
+def describe_files(files: list[tuple[bytes, str]], settings: Settings) -> list[Outcome]:
     """A worker's job. It is sent the bytes, so that it needs no access to the photos' disk."""
     _use_one_thread()
+    return [_describe_file(data, name, settings) for data, name in files]
+
+
+def _describe_file(data: bytes, name: str, settings: Settings) -> Outcome:
     try:
         picture = decode(data, name)
     except MemoryError:

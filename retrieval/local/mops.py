@@ -26,7 +26,7 @@ _LEVEL_OF = (
 )
 _PAIRS = np.column_stack([np.repeat(_LEVELS, 16), np.tile(_LEVELS, 16)])
 _GRID = np.add.outer(1j * np.arange(-3.5, 4), np.arange(-3.5, 4)).ravel().astype(np.complex64)
-_MOMENT = _GRID * np.exp(-(np.abs(_GRID) ** 2) / 12)
+_MOMENT = (_GRID * np.exp(-(np.abs(_GRID) ** 2) / 12)).view(np.float32).reshape(64, 2)
 # Place and size are shares of the image's diagonal, as 16 bits and a logarithm. Each coefficient
 # is one of the sixteen `_LEVELS`.
 KEYPOINT = np.dtype([("place", "<u2", 2), ("size", "u1"), ("angle", "u1"), ("levels", "u1", 32)])
@@ -90,7 +90,7 @@ class Keypoints:
 
 def for_index(grey: Array) -> Keypoints:
     """The `STORED` most unique keypoints, from all over an image at its working size."""
-    found = detect(grey, first=0.5**0.5, step=0.5**0.5, most=150)
+    found = detect(grey, first=0.5**0.5, step=0.5**0.5, most=120)
     crowding = neighbour_counts(found.vectors)
     places = found.places * np.hypot(*grey.shape)
     chosen = _evenly(
@@ -141,7 +141,8 @@ def detect(grey: Array, first: float, step: float, most: int) -> Keypoints:
         corners = _corners(cv2.GaussianBlur(level, (3, 3), 0), most)
         if len(corners):
             smooth = cv2.GaussianBlur(level.astype(np.float32), (7, 7), 1.1)
-            turns = np.exp(1j * np.angle(_sample(smooth, corners, 1) @ _MOMENT))
+            moments = (_sample(smooth, corners, 1) @ _MOMENT).view(np.complex64)[:, 0]
+            turns = np.sign(moments) + (moments == 0)
             patches.append(_sample(smooth, corners, turns[:, None]))
             x, y = (corners.real + 0.5) * width / size[0], (corners.imag + 0.5) * height / size[1]
             places.append((x + 1j * y) / diagonal)
@@ -171,6 +172,6 @@ def _corners(level: Array, most: int) -> Array:
 
 
 def _sample(level: Array, corners: Array, turns: Array | int) -> Array:
-    where = (corners[:, None] + SPACING * _GRID * turns).astype(np.complex64)
+    where = corners[:, None] + SPACING * _GRID * turns
     pairs = where.view(np.float32).reshape(len(corners), 64, 2)
     return cv2.remap(level, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -14,7 +14,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 
 # Part of the built file's name. Raise it when the graph or a detail changes.
-RECIPE = 1
+RECIPE = 2
 
 
 class Tokens(NamedTuple):

@@ -4,7 +4,7 @@ Its linear layers run in int8. Each input channel is first centred and scaled, w
 folded into the weights, so that no loud channel uses up the range.
 
 From the middle layers on, tokens that are alike and little attended merge into one. A merged
-token keeps its size, and attention counts it that many times.
+token keeps its size and length, and attention counts it that many times.
 """
 
 from collections.abc import Mapping
@@ -46,8 +46,14 @@ class _Transformer:
         x = self.embed()
         for layer in range(LAYERS):
             name = f"encoder.layer.{layer}"
-            change, attention = self.attend(x, name)
+            change, shares = self.attend(x, name)
             x = g("Add", x, change)
+            # Later layers need what any token attends to, and the summary what the class token does.
+            if layer == LAYERS - 1:
+                attention = g("ReduceMean", g("Gather", shares, 0, axis=1), [0], keepdims=0)
+            elif layer in self.detail.keep:
+                even = np.full((1, HEADS * self.count), 1 / (HEADS * self.count))
+                attention = g("Reshape", g("MatMul", even, g("Flatten", shares, axis=2)), [-1])
             if layer in self.detail.keep:
                 x, attention = self.merge(x, attention, self.detail.keep[layer] + 1)
             (hidden,) = self.normed_linear(x, f"{name}.norm2", *self.pair(f"{name}.mlp.fc1"))
@@ -71,7 +77,7 @@ class _Transformer:
         return g("Concat", self.weights["embeddings.cls_token"][0] + places[:1], x, axis=0)
 
     def attend(self, x: str, name: str) -> tuple[str, str]:
-        """What attention adds to each token, and how much of the class token's each one gets."""
+        """What attention adds to each token, and its shares, as (heads, tokens, tokens)."""
         g, inner = self.graph, f"{name}.attention.attention"
         out = self.pair(
             f"{name}.attention.output.dense", self.weights[f"{name}.layer_scale1.lambda1"]
@@ -92,7 +98,7 @@ class _Transformer:
         joined = g("Transpose", g("FusedMatMul", shares, values, transBatchB=1), perm=[1, 0, 2])
         self.taps[inner] = g("Reshape", joined, [self.count, WIDTH])
         (change,) = self.linear(self.taps[inner], out[0] * scale, out[1] + out[0] @ centre)
-        return change, g("ReduceMean", g("Gather", shares, 0, axis=1), [0], keepdims=0)
+        return change, shares
 
     def merge(self, x: str, attention: str, count: int) -> tuple[str, str]:
         """Keep the `count` tokens that would cost most to lose; join each other to its nearest."""
@@ -114,9 +120,12 @@ class _Transformer:
         self.homes = g("Gather", g("Reshape", homes, [-1]), self.homes)
         members = g("Cast", g("Equal", homes, np.c_[:count]), to=1)
         # Not ScatterND, which is cheaper, but whose sums depend on the order of its threads.
-        totals = g("MatMul", members, g("Mul", x, self.sizes))
+        weighted = g("Mul", x, self.sizes)
+        directions = g("LpNormalization", g("MatMul", members, weighted), axis=1)
+        # A mean is shorter than its members, and so would be changed too much by later layers.
+        lengths = g("MatMul", members, g("ReduceL2", weighted, [1]))
         self.sizes, self.count = g("Max", g("MatMul", members, self.sizes), 1e-6), count
-        return g("Div", totals, self.sizes), g("MatMul", members, attention)
+        return g("Mul", directions, g("Div", lengths, self.sizes)), g("MatMul", members, attention)
 
     def normed_linear(
         self, x: str, norm: str, weight: Array, bias: Array, pieces: int = 1

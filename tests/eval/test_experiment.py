@@ -74,7 +74,7 @@ def test_trec_eval_gets_our_figures_from_the_report(classes, cli, tmp_path, prot
 
 def test_it_scores_the_real_query_path_and_keeps_its_descriptions(classes, learned, monkeypatch):
     evaluate(classes)
-    monkeypatch.setattr(pipeline, "describe_file", None)
+    monkeypatch.setattr(pipeline, "describe_files", None)
     (scores,) = evaluate(classes, Plan(threshold=0.44)).scores
     found = right = 0
     for answer in scores.answers:

@@ -140,34 +140,34 @@ def test_a_first_ingest_can_be_searched_from_its_start(photos, monkeypatch):
 
 
 def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypatch):
-    def crashing(data, name, settings):
-        from nearpix.retrieval.workers import describe_file
+    def crashing(files, settings):
+        from nearpix.retrieval.workers import describe_files
 
-        if name == "2.png":
+        if "2.png" in dict(files).values():
             os.kill(os.getpid(), signal.SIGSEGV)
-        return describe_file(data, name, settings)
+        return describe_files(files, settings)
 
-    monkeypatch.setattr(pipeline, "describe_file", crashing)
+    monkeypatch.setattr(pipeline, "describe_files", crashing)
     report = Archive().ingest(photos, probes="classic")
     assert (report.added, report.skipped) == (5, {photos / "2.png": "it crashed the decoder"})
 
 
 def test_a_worker_that_dies_halfway_through_its_answer(photos, tmp_path, real_workers, monkeypatch):
-    def dying(data, name, settings):
+    def dying(files, settings):
         from multiprocessing.connection import Connection
 
-        from nearpix.retrieval.workers import describe_file
+        from nearpix.retrieval.workers import describe_files
 
         def half_send(self, message):
             os.write(self.fileno(), len(message).to_bytes(4) + bytes(message[:100]))
             os.kill(os.getpid(), signal.SIGKILL)
 
-        if name == "2.png" and not (tmp_path / "died").exists():
+        if "2.png" in dict(files).values() and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             Connection._send_bytes = half_send
-        return describe_file(data, name, settings)
+        return describe_files(files, settings)
 
-    monkeypatch.setattr(pipeline, "describe_file", dying)
+    monkeypatch.setattr(pipeline, "describe_files", dying)
     report = Archive().ingest(photos, probes="classic")
     assert (report.added, report.skipped, (tmp_path / "died").exists()) == (6, {}, True)
 

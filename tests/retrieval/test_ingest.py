@@ -31,18 +31,18 @@ def visible(archive):
 def work(monkeypatch):
     """The names of the files that get read, and of those that get described."""
     log = {"read": [], "described": []}
-    read, describe = formats.read_file, pipeline.describe_file
+    read, describe = formats.read_file, pipeline.describe_files
 
     def reading(path):
         log["read"].append(Path(os.fsdecode(path)).name)
         return read(path)
 
-    def describing(data, name, chosen):
-        log["described"].append(name)
-        return describe(data, name, chosen)
+    def describing(files, chosen):
+        log["described"] += [name for _, name in files]
+        return describe(files, chosen)
 
     monkeypatch.setattr(formats, "read_file", reading)
-    monkeypatch.setattr(pipeline, "describe_file", describing)
+    monkeypatch.setattr(pipeline, "describe_files", describing)
     return log
 
 
