@@ -1,5 +1,7 @@
 """The commands that look into one image or a pair, with no index."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -116,7 +118,8 @@ def segment(
     if heat is not None:
         if labels or point:
             raise UsageError("a heat map has no regions; leave out --labels and --at")
-        drawn, values = segmentation.heat_map(source, heat, patch=patch)
+        picture, values = segmentation.heat_map(source, heat, patch=patch)
+        draw: Callable[[], Image.Image] = picture.copy
         facts = {
             "regions": len(values),
             "least": float(values.min()),
@@ -133,7 +136,8 @@ def segment(
             probes=probes,
             epsilon=epsilon,
         )
-        drawn, facts = cut.drawn((point[0], point[1]) if point else None), {"regions": cut.regions}
+        draw = partial(cut.drawn, (point[0], point[1]) if point else None)
+        facts = {"regions": cut.regions}
         if point:
             facts["share_highlighted"] = float(cut.around(*point).mean())
         if cut.colours is not None:
@@ -149,6 +153,6 @@ def segment(
             [[" ".join(v) if isinstance(v, list) else v for v in facts.values()]],
         )
     if out is not None:
-        pictures.save(drawn, out)
+        pictures.save(draw(), out)
     elif style == "table":
-        terminal.show(lambda: drawn)
+        terminal.show(draw)

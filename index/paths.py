@@ -3,6 +3,8 @@
 import os
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 
@@ -36,6 +38,20 @@ class PathTable:
 
     def __getitem__(self, file: int) -> bytes:
         return self._text[self._ends[file] : self._ends[file + 1]].tobytes()
+
+    def path(self, file: int) -> Path:
+        return Path(os.fsdecode(self[file]))
+
+    def raw(self) -> list[bytes]:
+        """Every file's path, as bytes."""
+        text = self._text.tobytes()
+        return [text[start:end] for start, end in pairwise(self._ends.tolist())]
+
+    def every(self) -> list[Path]:
+        return [Path(os.fsdecode(path)) for path in self.raw()]
+
+    def first_file(self, row: int) -> int:
+        return int(self._by_row[self._row_ends[row]])
 
     def find(self, path: bytes) -> int | None:
         file = bisect_left(self, path)

@@ -237,12 +237,11 @@ class Archive:
             return image.picture.width, image.picture.height, None
         search = self.search()
         ((width, height),) = self.catalogue.rows(("width", "height"), np.array([image.image]))
-        return width, height, Path(os.fsdecode(search.paths[search.identify(image).file or 0]))
+        return width, height, search.paths.path(search.identify(image).file or 0)
 
     def paths(self) -> list[Path]:
         """Every file that a search can return."""
-        table = self.search().paths
-        return [Path(os.fsdecode(table[file])) for file in range(len(table))]
+        return self.search().paths.every()
 
     def vectors(self, probes: str | None = None) -> "Vectors":
         """Every file's path and whole-image vector, of learned or classic probes."""

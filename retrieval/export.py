@@ -22,13 +22,17 @@ class Vectors:
 
 
 def vectors(search: Search, kind: str) -> Vectors:
+    return Vectors(search.paths.every(), _of_each_file(search, kind))
+
+
+def _of_each_file(search: Search, kind: str) -> Array:
     rows, result = search.paths.rows, np.empty((0, 0), np.float32)
     for files in fitting.chunks(np.argsort(rows, kind="stable")):
         some = fitting.raw_vectors(search.catalogue, search.snapshot, kind, rows[files])
         if not result.size:
             result = np.empty((len(rows), some.shape[1]), np.float32)
         result[files] = some
-    return Vectors([Path(os.fsdecode(search.paths[file])) for file in range(len(rows))], result)
+    return result
 
 
 def export(search: Search, kind: str, out: Path) -> int:
@@ -36,15 +40,14 @@ def export(search: Search, kind: str, out: Path) -> int:
     suffix = out.suffix.lower()
     if suffix not in (".parquet", ".npz"):
         raise UsageError(f"cannot tell the format of {out}; end it in .parquet or .npz")
-    found = vectors(search, kind)
     rows = search.catalogue.select(
         "SELECT path, sha256, size, width, height FROM files JOIN images ON image = id"
     )
     facts = {row[0]: row[1:] for row in rows}
-    present = [i for i, path in enumerate(found.paths) if os.fsencode(path) in facts]
+    present = {path: file for file, path in enumerate(search.paths.raw()) if path in facts}
     if not present:
         raise NearpixError("the index has no images to export")
-    paths = [os.fsencode(found.paths[i]) for i in present]
+    paths, values = list(present), _of_each_file(search, kind)[list(present.values())]
     names = ("sha256", "size", "width", "height")
     columns = dict(
         zip(names, map(np.array, zip(*map(facts.__getitem__, paths), strict=True)), strict=True)
@@ -53,9 +56,9 @@ def export(search: Search, kind: str, out: Path) -> int:
     try:
         if suffix == ".npz":
             texts = np.array([os.fsdecode(path) for path in paths])
-            np.savez(draft, path=texts, vector=found.vectors[present], **columns)  # type: ignore[arg-type]
+            np.savez(draft, path=texts, vector=values, **columns)  # type: ignore[arg-type]
         else:
-            _write_parquet(draft, paths, columns, found.vectors[present])
+            _write_parquet(draft, paths, columns, values)
         draft.replace(out)
     finally:
         draft.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ from nearpix.retrieval.method import Probes
 RECIPE = 1
 # Everything is fitted again when the archive is small, or has grown by this factor.
 ALWAYS_REFIT_ROWS = 4096
-REFIT_GROWTH = 1.1
+REFIT_GROWTH = 1.05
 EXACT_LINKS_ROWS = 20_000
 # The description that each kind's default ranking reads, and so has a copy in the snapshot.
 _COPIED = {"learned": "learned", "classic": "histograms"}
@@ -48,21 +48,18 @@ def update(
     rows, known = len(listing.ids), len(base["ids"]) if base else 0
     fitted = base.notes["fitted"] if base else 0
     draft = Draft(folder, base)
+    if base is None or rows > known:
+        draft.extend("ids", listing.ids[known:])
+        draft.extend("keys", listing.keys[known:])
     if kind == "keypoints":
         from nearpix.retrieval.local import postings
 
-        if rows - known > EXACT_LINKS_ROWS:
-            logging.getLogger("nearpix").info("Filing the keypoints of %d images.", rows - known)
-        draft.extend("ids", listing.ids[known:])
-        draft.extend("keys", listing.keys[known:])
         postings.extend(draft, catalogue, known)
         return draft.publish({**notes_for(listing.header), "fitted": 0})
     if base is None or rows > known:
         refit = base is None or rows <= ALWAYS_REFIT_ROWS or rows >= REFIT_GROWTH * fitted
         if refit and rows > EXACT_LINKS_ROWS:
             logging.getLogger("nearpix").info("Fitting the search to %s images.", f"{rows:,}")
-        draft.extend("ids", listing.ids[known:])
-        draft.extend("keys", listing.keys[known:])
         for ids in chunks(listing.ids[known:]):
             data = np.frombuffer(b"".join(catalogue.read(_COPIED[kind], ids)), np.uint8)
             draft.extend(_COPIED[kind], data.reshape(len(ids), -1))

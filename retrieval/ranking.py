@@ -70,9 +70,8 @@ class Ranking(Sequence[Result]):
     def __getitem__(self, at: int | slice) -> Result | list[Result]:
         if isinstance(at, slice):
             return [self[place] for place in range(len(self))[at]]
-        path = Path(os.fsdecode(self.paths[self.files[at]]))
         return Result(
-            path,
+            self.paths.path(self.files[at]),
             float(self.nearness[at]),
             float(self.scores[at]),
             int(self.images[at]),

@@ -84,7 +84,7 @@ class Store:
     def described(self, row: int, settings: Settings) -> Description:
         """Afresh, for what the index does not store."""
         if (picture := self.original(row, decoding.WORKING_PIXELS)) is None:
-            path = os.fsdecode(self.paths[self.paths.files_of(np.array([row]))[0][0]])
+            path = self.paths.path(self.paths.first_file(row))
             raise NearpixError(f"this needs the file {path}, which is gone or changed; run ingest")
         return Description(picture, settings)
 
@@ -109,7 +109,7 @@ class Store:
     def _whole(self, image: Example) -> Query:
         if isinstance(image, Indexed):
             row = self.row_of(image.image)
-            return self.stored(row, int(self.paths.files_of(np.array([row]))[0][0]))
+            return self.stored(row, self.paths.first_file(row))
         if isinstance(image, Description):
             same = image.settings.describe_alike(self.settings)
             return Query.of(image if same else Description(image.picture, self.settings))

@@ -20,6 +20,7 @@ class Info:
     """`images` counts the files that a search can return, and `distinct` their contents."""
 
     index: Path
+    cache: Path
     images: int
     distinct: int
     missing: int
@@ -46,7 +47,13 @@ def info(catalogue: Catalogue) -> Info:
     roots = [Path(os.fsdecode(root)) for root in header.roots]
     counts = images, distinct, missing, skipped, disk_use(catalogue)
     return Info(
-        catalogue.folder, *counts, FORMAT, Settings(**header.settings), roots, header.excludes
+        catalogue.folder,
+        folders.cache(),
+        *counts,
+        FORMAT,
+        Settings(**header.settings),
+        roots,
+        header.excludes,
     )
 
 

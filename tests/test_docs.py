@@ -3,7 +3,9 @@
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -55,7 +57,7 @@ def test_links_lead_somewhere():
             assert (file.parent / target).exists(), (file.name, target)
 
 
-@pytest.mark.parametrize("name", ["commands.md", "evaluation.md"])
+@pytest.mark.parametrize("name", ["getting-started.md", "commands.md", "evaluation.md"])
 def test_the_shell_examples(desk, cli, name):
     for line in "".join(blocks(name, "sh")).splitlines():
         run = cli(*shlex.split(line)[1:])
@@ -66,4 +68,30 @@ def test_the_python_and_sql_examples(desk, capsys):
     for code in blocks("library.md", "python"):
         exec(code, {})
     assert "coffee" in capsys.readouterr().out
-    assert len(Archive("my-index").catalogue.select(blocks("index.md", "sql")[0])) == 10
+    Path("photos/empty.jpg").touch()
+    shutil.copy("a.jpg", "photos/again.jpg")
+    Archive("my-index").ingest()
+    largest, wasted, skipped = map(Archive("my-index").catalogue.select, blocks("index.md", "sql"))
+    assert (len(largest), wasted) == (10, [(Path("a.jpg").stat().st_size,)])
+    assert skipped == [("the file is empty", 1)]
+
+
+def test_the_cluster_example(desk, real_workers, capsys):
+    exec(*blocks("clusters.md", "python"), {})
+    assert capsys.readouterr().out == "30\n"
+
+
+def test_a_measure_and_a_probe_are_added_as_the_architecture_says(desk, cli, monkeypatch):
+    median, spread = ModuleType("median"), ModuleType("spread")
+    for module, code in zip((median, spread), blocks("architecture.md", "python"), strict=True):
+        exec(code, vars(module))
+    monkeypatch.setitem(MEASURES, "median-hausdorff", median.median_hausdorff)
+    monkeypatch.setitem(sys.modules, f"{probes.__name__}.spread", spread)
+    monkeypatch.setitem(probes.FURTHER_MODULES, "spread", ("grey-range",))
+    monkeypatch.setattr(probes, "FURTHER", (*probes.FURTHER, "grey-range"))
+    chosen = "--measure", "median-hausdorff", "--probes", "grey-range,rgb", "--format", "json"
+    same, alike, other = (
+        cli("compare", "a.jpg", image, *chosen).json()[0]["nearness"]["median-hausdorff"]
+        for image in ("a.jpg", "b.jpg", "card/rocket0.jpg")
+    )
+    assert 1 == same > alike > other

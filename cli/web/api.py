@@ -1,7 +1,6 @@
 """The JSON API. It names images only by id, and serves only pictures that it has drawn again."""
 
 import io
-import os
 from collections.abc import Callable, Sequence
 from importlib import metadata, resources
 from pathlib import Path
@@ -60,7 +59,7 @@ def application(archive: Archive) -> FastAPI:
         search = archive.search()
         files = range(len(search.paths))[offset : offset + limit]
         ids = search.snapshot["ids"][search.paths.rows[files.start : files.stop]].tolist()
-        paths = (Path(os.fsdecode(search.paths[file])) for file in files)
+        paths = map(search.paths.path, files)
         return {"total": len(search.paths), "images": list(map(_entry, ids, paths))}
 
     @app.get("/api/images/{key}")

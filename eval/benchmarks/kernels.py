@@ -6,12 +6,11 @@ from pathlib import Path
 
 import typer
 from scipy.spatial.distance import cdist
-from skimage.feature import graycomatrix, graycoprops
 
+from nearpix.eval.benchmarks.plain import texture
 from nearpix.eval.benchmarks.timing import markdown, median_seconds
 from nearpix.retrieval import Description, describe, probes
 from nearpix.retrieval.measures import MEASURES, nearness
-from nearpix.retrieval.probes.cooccurrence import LEVELS
 from nearpix.retrieval.segmenters import grid
 from nearpix.retrieval.sets import ClassicSets
 from nearpix.retrieval.walk import images_in
@@ -28,7 +27,7 @@ def main(folder: Path) -> None:
 def _timings(images: list[Description]) -> Iterator[tuple[str, float, float]]:
     first, rgb = images[0], images[0].rgb
     for patch in (16, 8):
-        plain = median_seconds(partial(_graycomatrix_loop, grid.cut(rgb, patch)), 3)
+        plain = median_seconds(partial(texture, grid.cut(rgb, patch).grey, patch), 3)
         ours = median_seconds(lambda p=patch: probes.measure_patches(grid.cut(rgb, p)), 50)  # type: ignore[misc]
         yield f"all 13 probes, against 5 by `graycomatrix`, p = {patch}", plain, ours
     x, y = first.patches / probes.STEPS, images[-1].patches / probes.STEPS
@@ -37,15 +36,6 @@ def _timings(images: list[Description]) -> Iterator[tuple[str, float, float]]:
         for name in ("hausdorff", "tnm", "mahalanobis"):
             ours = median_seconds(partial(_one_against_all, images, name, exact)) / len(images)
             yield f"`{name}` on {what}, against one `cdist`, p = 8", plain, ours
-
-
-def _graycomatrix_loop(cut: grid.Grid) -> None:
-    levels, p = cut.grey // (256 // LEVELS), cut.patch
-    for top in range(0, levels.shape[0], p):
-        for left in range(0, levels.shape[1], p):
-            matrix = graycomatrix(levels[top : top + p, left : left + p], [1], [0], LEVELS)
-            for name in ("entropy", "contrast", "correlation", "ASM", "homogeneity"):
-                graycoprops(matrix, name)
 
 
 def _one_against_all(images: list[Description], measure: str, exact: bool) -> None:

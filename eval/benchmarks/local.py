@@ -15,9 +15,8 @@ from pathlib import Path
 import numpy as np
 import typer
 from PIL import Image
-from scipy.fft import dctn
 
-from nearpix.eval.benchmarks import edits
+from nearpix.eval.benchmarks import edits, plain
 from nearpix.eval.benchmarks.synthetic import write_crops
 from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
@@ -72,14 +71,14 @@ def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
         warm = statistics.median(seconds(partial(archive.locate, photo)) for photo in photos[::4])
         everything = views.stored(archive.catalogue, archive.search().snapshot["ids"])
         view = views.View.of(load(photos[0], None, views.QUERY_PIXELS))
-        plain = seconds(lambda: [sightings(view, image) for image in everything])
+        scan = seconds(lambda: [sightings(view, image) for image in everything])
         yield (
             "KB an image, with every cache",
             f"{archive.info().bytes / len(everything) / 1000:.1f}",
         )
         yield (
             f"warm ms, and times faster than matching {len(everything):,}",
-            f"{1000 * warm:.0f}, {plain / warm:.0f}",
+            f"{1000 * warm:.0f}, {scan / warm:.0f}",
         )
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -178,7 +177,7 @@ def duplicates(data: Path, originals: int = 100, seed: int = 0) -> None:
         groups: list[list[Path]] = []
         took = seconds(lambda: groups.extend(group.paths for group in archive.duplicates()))
         paths = archive.paths()
-        hashes = np.array([_perceptual_hash(path) for path in paths])
+        hashes = np.array([plain.perceptual_hash(str(path)) for path in paths])
     places = {path: place for place, path in enumerate(paths)}
     labels = np.array([family.get(path, -1 - place) for path, place in places.items()])
     a, b = np.triu_indices(len(paths), 1)
@@ -207,13 +206,6 @@ def duplicates(data: Path, originals: int = 100, seed: int = 0) -> None:
     for group in groups:
         if len({labels[places[path]] for path in group}) > 1:
             typer.echo("not known copies: " + " ".join(map(str, group)), err=True)
-
-
-def _perceptual_hash(path: Path) -> np.uint64:
-    """The usual 64 bits: which of the lowest DCT coefficients exceed their median."""
-    small = Image.open(path).convert("L").resize((32, 32), Image.Resampling.LANCZOS)
-    lowest = dctn(np.asarray(small, float))[:8, :8]
-    return np.uint64(np.packbits(lowest > np.median(lowest)).view(np.uint64)[0])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The web API at 100,000 images: one search's time, and eight clients during an ingest."""
 
 import http.client
-import re
 import statistics
 import subprocess
 import tempfile
@@ -11,10 +10,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import typer
 
-from nearpix.eval.benchmarks import baseline, synthetic
+from nearpix.eval.benchmarks import baseline, race, synthetic
 from nearpix.eval.benchmarks.timing import NEARPIX, markdown, seconds
 
 CLIENTS, SECONDS = 8, 60
@@ -27,29 +25,24 @@ def main(photos: Path, count: int = 100_000) -> None:
         archive = mixer.archive(Path(scratch), count, ["learned", "thumbnail"])
         archive.ingest()
         synthetic.write_crops(photos, Path(scratch, "photos/new"), 1500)
-        serve: list[str | Path] = [NEARPIX, "serve", "--port", "0", "--index", archive.folder]
-        with psutil.Popen(serve, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                (address,) = re.findall(r"127\.0\.0\.1:\d+", server.stderr.readline())
-                link = http.client.HTTPConnection(address)
-                times = [
-                    seconds(partial(_get, link, f"/api/search?image={1 + i * 97 % count}"))
-                    for i in range(300)
-                ]
-                with (
-                    subprocess.Popen(
-                        [NEARPIX, "ingest", "--index", archive.folder], stdout=subprocess.DEVNULL
-                    ) as ingest,
-                    ThreadPoolExecutor(CLIENTS) as pool,
-                ):
-                    clients, memory = pool.map(partial(_client, address, count), range(CLIENTS)), []
-                    for _ in range(6):
-                        time.sleep(SECONDS / 6)
-                        size = server.memory_info()
-                        memory.append(f"{(size.rss - getattr(size, 'shared', 0)) / 1e6:.0f}")
-                    statuses, overlapped = np.concatenate(list(clients)), ingest.poll() is None
-            finally:
-                server.terminate()
+        with race.serving(archive.folder) as (server, address):
+            link = http.client.HTTPConnection(address)
+            times = [
+                seconds(partial(_get, link, f"/api/search?image={1 + i * 97 % count}"))
+                for i in range(300)
+            ]
+            with (
+                subprocess.Popen(
+                    [NEARPIX, "ingest", "--index", archive.folder], stdout=subprocess.DEVNULL
+                ) as ingest,
+                ThreadPoolExecutor(CLIENTS) as pool,
+            ):
+                clients, memory = pool.map(partial(_client, address, count), range(CLIENTS)), []
+                for _ in range(6):
+                    time.sleep(SECONDS / 6)
+                    size = server.memory_info()
+                    memory.append(f"{(size.rss - getattr(size, 'shared', 0)) / 1e6:.0f}")
+                statuses, overlapped = np.concatenate(list(clients)), ingest.poll() is None
     search = statistics.median(times)
     rows = [
         ["the baseline embeds one image, ms", f"{1000 * embedding:.0f}"],

@@ -32,7 +32,7 @@ class Mixer:
         archive.ingest(folder)
         search, self._random = archive.search(), np.random.default_rng(0)
         files = self._random.permutation(len(search.paths))
-        self.queries = [Path(os.fsdecode(search.paths[file])) for file in files[:queries]]
+        self.queries = list(map(search.paths.path, files[:queries]))
         rows = np.setdiff1d(search.paths.rows, search.paths.rows[files[:queries]])
         ids = search.snapshot["ids"][rows]
         self._real = {column: archive.catalogue.read(column, ids) for column in DESCRIPTIONS}

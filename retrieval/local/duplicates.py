@@ -17,6 +17,7 @@ from nearpix.retrieval.local import copies, postings, views
 from nearpix.retrieval.local.views import View
 from nearpix.retrieval.search import Search
 
+DOUBTFUL_BITS = 2  # A copy's keypoints are nearly its original's.
 LEAST_VOTES = 1.5
 MOST_CANDIDATES = 24
 
@@ -118,17 +119,17 @@ class _Finder:
             return
         by_key = {self.contents[i].key: i for i in first}
         gists = np.array([copies.gist(view.grey) for view in self._views(first)])
-        nearest = neighbours.scan
+        places, nearest = {one: place for place, one in enumerate(first)}, neighbours.scan
         if len(first) > fitting.EXACT_LINKS_ROWS:
             (graph := Graph(gists.shape[1])).grow(gists)
             nearest = graph.nearest  # type: ignore[assignment]
         for one, view in zip(asking, self._views(asking), strict=True):
             others = {by_key.get(self.contents[one].key)}
             for keypoints in (view.keypoints, view.keypoints.mirrored()):
-                rows, votes = postings.vote(filed, keypoints, doubtful=3)
-                images = filed["ids"][rows[votes >= LEAST_VOTES][:MOST_CANDIDATES]]
+                rows, _ = postings.vote(filed, keypoints, DOUBTFUL_BITS, LEAST_VOTES)
+                images = filed["ids"][rows[:MOST_CANDIDATES]]
                 others |= set(map(self._keepers.get, images.tolist()))
-            gist = copies.gist(view.grey)
+            gist = gists[places[one]] if one in places else copies.gist(view.grey)
             others |= {first[i] for i in nearest(gists, gist[None], 8)[0] if gists[i] @ gist > 0.97}
             yield one, {other for other in others if other is not None}
 

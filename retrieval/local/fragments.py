@@ -4,6 +4,7 @@ Each triangle of matched keypoints gives an affine map. One object's triangles g
 so the maps, decomposed into turns, scales and a shift, pile up in one place of a histogram.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
@@ -82,7 +83,8 @@ def decompose(linear: Array, shift: Array) -> Array:
 
 
 def _mutual_matches(a: Picture, b: Picture) -> tuple[Array, Array]:
-    (ours, x), (theirs, y) = _sift(a), _sift(b)
+    with ThreadPoolExecutor(2) as pool:
+        (ours, x), (theirs, y) = pool.map(_sift, (a, b))
     if not len(ours) or not len(theirs):
         return np.empty(0, complex), np.empty(0, complex)
     cosines = x @ y.T

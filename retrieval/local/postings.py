@@ -5,6 +5,8 @@ into buckets by their leading bits, and a query looks in its own bucket and in t
 certain signs would lead to. More keypoints get more bits, so a bucket stays small.
 """
 
+import logging
+
 import numpy as np
 
 from nearpix.index.arrays import Array
@@ -24,6 +26,10 @@ _OWNER = np.dtype([("row", "<u2"), ("x", "u1"), ("y", "u1"), ("size", "u1"), ("a
 def extend(draft: Draft, catalogue: Catalogue, start: int) -> None:
     """File the keypoints of the rows from `start`."""
     ids = draft["ids"]
+    if len(ids) - start > SEGMENT_ROWS / 2:
+        logging.getLogger("nearpix").info(
+            "Filing the keypoints of %s images.", f"{len(ids) - start:,}"
+        )
     segments = -(-len(ids) // SEGMENT_ROWS) if start < len(ids) else 0
     for segment in range(start // SEGMENT_ROWS, segments):
         first, end = segment * SEGMENT_ROWS, min((segment + 1) * SEGMENT_ROWS, len(ids))
@@ -45,22 +51,26 @@ def extend(draft: Draft, catalogue: Catalogue, start: int) -> None:
 
 
 def vote(
-    snapshot: Snapshot, query: Keypoints, doubtful: int = DOUBTFUL_BITS
+    snapshot: Snapshot, query: Keypoints, doubtful: int = DOUBTFUL_BITS, least: float = 0
 ) -> tuple[Array, Array]:
-    """The rows with like keypoints, and for each, the votes that agree best on one pose."""
-    found = [(np.empty(0, np.int64), np.empty(0))]
-    for segment in range(-(-len(snapshot["ids"]) // SEGMENT_ROWS) if len(query) else 0):
+    """The rows that get `least` votes for one pose, and those votes, the most first."""
+    if not len(query) or not len(snapshot["ids"]):
+        return np.empty(0, np.int64), np.empty(0)
+    ours, found = _signatures(query.vectors > 0), []
+    for segment in range(-(-len(snapshot["ids"]) // SEGMENT_ROWS)):
         arrays = (snapshot[f"{name}{segment}"] for name in ("signatures", "owners", "buckets"))
-        rows, votes = _tally(query, *_matches(query, doubtful, *arrays))
-        found.append((rows + segment * SEGMENT_ROWS, votes))
+        asked, owners, weights = _matches(query, ours, doubtful, *arrays)
+        rows = owners["row"].astype(np.int64)
+        hopeful = np.flatnonzero(np.bincount(rows, weights)[rows] >= least)
+        rows, votes = _tally(query, asked[hopeful], owners[hopeful], weights[hopeful])
+        found.append((rows[votes >= least] + segment * SEGMENT_ROWS, votes[votes >= least]))
     rows, votes = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(-votes, kind="stable")
     return rows[order], votes[order]
 
 
 def _signatures(positive: Array) -> Array:
-    bits = np.packbits(np.pad(positive[:, _FIXED:], ((0, 0), (0, _FIXED))), axis=1)
-    return np.ascontiguousarray(bits).view(">u8")[:, 0].astype(np.uint64)
+    return np.asarray(np.packbits(positive).view(">u8") << np.uint64(_FIXED))
 
 
 def _owners(raw: Array) -> Array:
@@ -80,10 +90,10 @@ def _entries(blobs: list[bytes], first_row: int) -> tuple[Array, Array]:
 
 
 def _matches(
-    query: Keypoints, doubtful: int, signatures: Array, owners: Array, buckets: Array
+    query: Keypoints, ours: Array, doubtful: int, signatures: Array, owners: Array, buckets: Array
 ) -> tuple[Array, Array, Array]:
     """For each pair with like signatures: the query's keypoint, the stored one, and a weight."""
-    bits, ours = len(buckets).bit_length() - 1, _signatures(query.vectors > 0)
+    bits = len(buckets).bit_length() - 1
     weakest = np.argsort(np.abs(query.vectors[:, _FIXED : _FIXED + bits]), axis=1)[:, :doubtful]
     words = (ours >> np.uint64(64 - bits)).astype(np.int64)[:, None]
     for flip in (1 << (bits - 1 - weakest)).T:
@@ -95,12 +105,12 @@ def _matches(
     ends = counts.cumsum()
     theirs = np.arange(ends[-1]) + np.repeat(starts - (ends - counts), counts)
     asked = np.repeat(np.arange(len(query)), counts.reshape(len(query), -1).sum(axis=1))
-    differing = np.bitwise_count(signatures[theirs] ^ ours[asked])
+    differing = np.bitwise_count(signatures.take(theirs) ^ ours.take(asked))
     near = np.flatnonzero(differing <= MOST_DIFFERING_BITS)
     asked, weights = asked[near], np.exp(-((differing[near] / 8.0) ** 2))
     return (
         asked,
-        _owners(owners)[theirs[near]],
+        _owners(owners.take(theirs[near], axis=0)),
         weights / np.sqrt(1 + np.bincount(asked, weights)[asked]),
     )
 

@@ -1,7 +1,6 @@
 """A model's verdicts on a whole index. They are model-labelled, and filter but never rank."""
 
 import logging
-import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -49,9 +48,7 @@ def classify_index(store: Store, model: Model) -> Classified:
         for name, has, column in zip(model.classes, given.T, scores.T, strict=True)
     }
     store.catalogue.commit(Change(labels=labels))
-    return Classified(
-        [Path(os.fsdecode(store.paths[file])) for file in range(len(files))], scores[files]
-    )
+    return Classified(store.paths.every(), scores[files])
 
 
 def labelled_rows(store: Store, label: str) -> Array:

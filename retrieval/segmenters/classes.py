@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import classic_classes, learned_classes, probes
+from nearpix.retrieval import learned_classes, probes
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.measures.hamming import cells
 
@@ -20,6 +20,8 @@ def equivalence(image: Description, probes: str, epsilon: float) -> Array:
 
 def tolerance(image: Description, probes: str, epsilon: float) -> Array:
     """Tolerance classes overlap. This is a cover by preclasses, with each patch in just one."""
+    from nearpix.retrieval import classic_classes
+
     values, periods, epsilon = measured(image, probes, epsilon)
     return on_pixels(image, classic_classes.cover(values, periods, epsilon, len(values))[0])
 
