@@ -10,7 +10,8 @@ from typer import Argument, Option
 
 from nearpix import retrieval
 from nearpix.cli import examples, options, output, terminal
-from nearpix.retrieval import UsageError, pairs, pictures
+from nearpix.retrieval import UsageError, pairs
+from nearpix.retrieval.drawing import pictures
 from nearpix.retrieval.segmenters import SEGMENTERS
 
 Out = Annotated[Path | None, Option(metavar="PICTURE.png", help="Draw it.")]

@@ -12,14 +12,14 @@ from nearpix.cli import examples, options, output, results, terminal
 from nearpix.cli.indexing import folder_archive
 from nearpix.cli.output import counted
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.decoding import Box
-from nearpix.retrieval.queries import Indexed
-from nearpix.retrieval.ranking import Options
+from nearpix.retrieval.images.decoding import Box
+from nearpix.retrieval.searching.queries import Indexed
+from nearpix.retrieval.searching.ranking import Options
 
 if TYPE_CHECKING:
+    from nearpix.retrieval.drawing.pictures import Tile
     from nearpix.retrieval.local.duplicates import Group
     from nearpix.retrieval.local.locate import Located
-    from nearpix.retrieval.pictures import Tile
 
 _SIDE = 300
 _MOST_GROUPS_DRAWN = 30
@@ -62,7 +62,7 @@ def locate(
 def _tiles(
     archive: Archive, image: examples.Given, box: Box | None, found: Sequence["Located"]
 ) -> list["Tile"]:
-    from nearpix.retrieval.overlays import with_outlines
+    from nearpix.retrieval.drawing.overlays import with_outlines
 
     drawn = [
         with_outlines(archive.picture(Indexed(one.image)), one.outlines, _SIDE) for one in found
@@ -143,7 +143,7 @@ def _print_groups(groups: list["Group"], style: str, null: bool) -> None:
 
 
 def _group_sheet(archives: list[Archive], groups: list["Group"]) -> Image.Image:
-    from nearpix.retrieval import pictures
+    from nearpix.retrieval.drawing import pictures
 
     rows = [
         [

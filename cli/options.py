@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from nearpix.retrieval import UsageError
-from nearpix.retrieval.decoding import Box
+from nearpix.retrieval.images.decoding import Box
 from nearpix.retrieval.measures import MEASURES
 
 if TYPE_CHECKING:

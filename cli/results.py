@@ -10,7 +10,7 @@ from nearpix.retrieval import Result, UsageError
 from nearpix.retrieval.text import printable
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.pictures import Tile
+    from nearpix.retrieval.drawing.pictures import Tile
 
 Tiles = Callable[[], list["Tile"]]
 
@@ -32,7 +32,7 @@ class Printer:
         self._rows: list[list[Tile]] = []
         self._printed = 0
         if sheet is not None:
-            from nearpix.retrieval import pictures
+            from nearpix.retrieval.drawing import pictures
 
             pictures.check_target(sheet)
             if queries * top > pictures.MOST_TILES:
@@ -67,7 +67,7 @@ class Printer:
 
     def finish(self) -> None:
         if self._sheet is not None and self._rows:
-            from nearpix.retrieval import pictures
+            from nearpix.retrieval.drawing import pictures
 
             pictures.save(self._drawn(self._rows), self._sheet)
 
@@ -85,7 +85,7 @@ class Printer:
         output.print_rows("table", list(columns), list(zip(*columns.values(), strict=True)))
 
     def _drawn(self, rows: list[list["Tile"]]) -> Any:
-        from nearpix.retrieval import pictures
+        from nearpix.retrieval.drawing import pictures
 
         return (
             pictures.contact_sheet(rows)
@@ -97,7 +97,7 @@ class Printer:
 def captioned(
     query: Path, own: Any, results: Sequence[Result], images: Sequence[Any]
 ) -> list["Tile"]:
-    from nearpix.retrieval.pictures import BLUE, Tile
+    from nearpix.retrieval.drawing.pictures import BLUE, Tile
 
     pairs = enumerate(zip(results, images, strict=True), 1)
     found = [Tile(image, f"{i}. nearness {r.nearness:.3f}", r.path.name) for i, (r, image) in pairs]

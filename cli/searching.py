@@ -9,13 +9,14 @@ from typer import Option
 
 from nearpix.cli import examples, options, output, results
 from nearpix.cli.indexing import folder_archive, run_ingest
-from nearpix.retrieval import Archive, Ranking, UsageError, samples
-from nearpix.retrieval.decoding import Box
+from nearpix.retrieval import Archive, Ranking, UsageError
+from nearpix.retrieval.images import samples
+from nearpix.retrieval.images.decoding import Box
 from nearpix.retrieval.method import Method
-from nearpix.retrieval.ranking import Options
+from nearpix.retrieval.searching.ranking import Options
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.pictures import Tile
+    from nearpix.retrieval.drawing.pictures import Tile
 
 _NOTHING = "No image is near enough."
 

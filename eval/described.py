@@ -11,7 +11,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval import Archive, fitting, folders
+from nearpix.retrieval import Archive, folders
+from nearpix.retrieval.searching import fitting
 from nearpix.retrieval.sets import Reader
 from nearpix.retrieval.settings import Settings
 

@@ -12,7 +12,7 @@ from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.method import Method
-from nearpix.retrieval.ranking import Options
+from nearpix.retrieval.searching.ranking import Options
 from nearpix.retrieval.settings import Settings
 
 THRESHOLD = 0.6

@@ -12,7 +12,7 @@ import jinja2
 from PIL import Image
 
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval import pictures
+from nearpix.retrieval.drawing import pictures
 from nearpix.retrieval.text import printable, write_csv
 
 RECORD = "run.json"

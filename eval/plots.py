@@ -11,9 +11,10 @@ from PIL import Image
 from nearpix.eval import metrics
 from nearpix.eval.scoring import Scores
 from nearpix.index.arrays import Array
-from nearpix.retrieval import describe, pictures
-from nearpix.retrieval.formats import ImageError
-from nearpix.retrieval.pictures import Tile
+from nearpix.retrieval import describe
+from nearpix.retrieval.drawing import pictures
+from nearpix.retrieval.drawing.pictures import Tile
+from nearpix.retrieval.images.formats import ImageError
 from nearpix.retrieval.text import printable
 
 CONFUSION_DEPTH = 10

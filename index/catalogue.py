@@ -200,7 +200,7 @@ class Catalogue:
             db.commit()
 
     def free_bytes(self) -> int:
-        """The part of the file that holds nothing. A commit rewrites rows, and leaves their place."""
+        """What commits have left empty in the file, as they rewrite the last rows elsewhere."""
         query = (
             "SELECT free_blocks * block_size FROM pragma_database_size() WHERE database_name = ?"
         )

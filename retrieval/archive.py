@@ -14,24 +14,25 @@ from nearpix.index import locks
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import UsageError
 from nearpix.index.snapshot import Snapshot
-from nearpix.retrieval import folders, upkeep
-from nearpix.retrieval.caches import KINDS, Caches
-from nearpix.retrieval.decoding import WORKING_PIXELS, Box, Picture
+from nearpix.retrieval import folders
 from nearpix.retrieval.description import Description
+from nearpix.retrieval.images.decoding import WORKING_PIXELS, Box, Picture
+from nearpix.retrieval.indexing import upkeep
 from nearpix.retrieval.method import Method, Probes
-from nearpix.retrieval.queries import Indexed
-from nearpix.retrieval.ranking import Options, Ranking, Result
-from nearpix.retrieval.search import Search
+from nearpix.retrieval.searching.caches import KINDS, Caches
+from nearpix.retrieval.searching.queries import Indexed
+from nearpix.retrieval.searching.ranking import Options, Ranking, Result
+from nearpix.retrieval.searching.search import Search
+from nearpix.retrieval.searching.store import Example
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.store import Example
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.export import Vectors
-    from nearpix.retrieval.ingest import Progress, Report
+    from nearpix.retrieval.indexing.ingest import Progress, Report
     from nearpix.retrieval.local.duplicates import Group
     from nearpix.retrieval.local.locate import Located
     from nearpix.retrieval.recognition.labelling import Classified
     from nearpix.retrieval.recognition.model import Model
+    from nearpix.retrieval.searching.export import Vectors
 
 Folder = str | os.PathLike[str]
 
@@ -67,7 +68,7 @@ class Archive:
         progress: "Progress | None" = None,
     ) -> "Report":
         """Add folders, or with none, refresh those that the index knows."""
-        from nearpix.retrieval.ingest import Ingest
+        from nearpix.retrieval.indexing.ingest import Ingest
 
         chosen = None if probes is None else Probes.parse(probes)
         plugin = chosen and chosen.plugin
@@ -160,7 +161,7 @@ class Archive:
 
     def outliers(self, *, top: int = 10, under: Folder | None = None) -> Ranking:
         """The images least like any other, each with the nearness of its nearest."""
-        from nearpix.retrieval.outliers import outliers
+        from nearpix.retrieval.searching.outliers import outliers
 
         options = Options(top=top, under=under)
         return outliers(self.search(), self.method(options), options)
@@ -245,13 +246,13 @@ class Archive:
 
     def vectors(self, probes: str | None = None) -> "Vectors":
         """Every file's path and whole-image vector, of learned or classic probes."""
-        from nearpix.retrieval import export
+        from nearpix.retrieval.searching import export
 
         return export.vectors(*self._exportable(probes))
 
     def export(self, out: Folder, probes: str | None = None) -> int:
         """Write paths, hashes, sizes and vectors as Parquet or NPZ. Returns the count of files."""
-        from nearpix.retrieval import export
+        from nearpix.retrieval.searching import export
 
         return export.export(*self._exportable(probes), Path(out))
 

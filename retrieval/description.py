@@ -10,9 +10,11 @@ from PIL import Image
 
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import DESCRIPTIONS
-from nearpix.retrieval import decoding, formats, learned_classes, probes, segmenters
-from nearpix.retrieval.decoding import Picture
-from nearpix.retrieval.formats import ImageError
+from nearpix.retrieval import probes, segmenters
+from nearpix.retrieval.images import decoding, formats
+from nearpix.retrieval.images.decoding import Picture
+from nearpix.retrieval.images.formats import ImageError
+from nearpix.retrieval.sets import learned_classes
 from nearpix.retrieval.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,7 +50,7 @@ class Description:
     @cached_property
     def classes(self) -> Array:
         """The patches' tolerance classes: `centre`, `size` and `radius`."""
-        from nearpix.retrieval import classic_classes
+        from nearpix.retrieval.sets import classic_classes
 
         return classic_classes.summarise(self.patches)
 

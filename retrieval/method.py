@@ -13,7 +13,9 @@ from nearpix.retrieval import measures, probes
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.measures import CLASSIC_BY_DEFAULT, MEASURES, Measure
 from nearpix.retrieval.plugins import Plugin, is_plugin
-from nearpix.retrieval.sets import ClassicSets, Reader, Sets, TaxicabSets, learned_sets
+from nearpix.retrieval.sets import Reader, Sets
+from nearpix.retrieval.sets.classic import ClassicSets, TaxicabSets
+from nearpix.retrieval.sets.learned import learned_sets
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ def draw_shared(
     detail: str | None = None,
 ) -> Image.Image:
     """Both images, with each class that they share in one colour."""
-    from nearpix.retrieval import overlays
-    from nearpix.retrieval.shared_classes import shared_classes
+    from nearpix.retrieval.drawing import overlays
+    from nearpix.retrieval.drawing.shared_classes import shared_classes
 
     x, y = (describe(image, patch=patch, detail=detail) for image in (a, b))
     ours, theirs = shared_classes(x, y, Probes.parse(probes or "learned"), epsilon)
@@ -62,7 +62,7 @@ def draw_shared(
 
 
 def draw_fragments(a: Source, b: Source, found: Sequence["Fragment"]) -> Image.Image:
-    from nearpix.retrieval import overlays
+    from nearpix.retrieval.drawing import overlays
 
     left = overlays.with_outlines(load(a, None, overlays.SIDE**2), [f.outline_a for f in found])
     right = overlays.with_outlines(load(b, None, overlays.SIDE**2), [f.outline_b for f in found])

@@ -9,7 +9,8 @@ from support import PHOTOS, crop, draw_files, json_lines
 from threadpoolctl import threadpool_limits
 
 from nearpix.cli import main, output
-from nearpix.retrieval import Archive, workers
+from nearpix.retrieval import Archive
+from nearpix.retrieval.indexing import workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

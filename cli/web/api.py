@@ -14,8 +14,9 @@ from PIL import Image
 from nearpix.cli import options
 from nearpix.cli.web.guard import Guard
 from nearpix.cli.web.state import PREVIEW_PIXELS, Duplicates, Examples
-from nearpix.retrieval import Archive, NearpixError, Result, UsageError, overlays, pairs
-from nearpix.retrieval.formats import ImageError
+from nearpix.retrieval import Archive, NearpixError, Result, UsageError, pairs
+from nearpix.retrieval.drawing import overlays
+from nearpix.retrieval.images.formats import ImageError
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.plugins import is_plugin
 from nearpix.retrieval.text import printable

@@ -9,7 +9,7 @@ from fastapi import HTTPException
 
 from nearpix.retrieval import Archive, Description, NearpixError
 from nearpix.retrieval.description import load
-from nearpix.retrieval.queries import Indexed
+from nearpix.retrieval.searching.queries import Indexed
 
 if TYPE_CHECKING:
     from nearpix.retrieval.local.duplicates import Group

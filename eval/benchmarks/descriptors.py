@@ -13,12 +13,12 @@ from PIL import Image
 from nearpix.eval.benchmarks import edits
 from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
-from nearpix.retrieval import decoding
 from nearpix.retrieval.description import Source, load
+from nearpix.retrieval.images import decoding
+from nearpix.retrieval.indexing.walk import images_in
 from nearpix.retrieval.local import geometry, mops, views
 from nearpix.retrieval.local.mops import Keypoints
 from nearpix.retrieval.vectors import unit
-from nearpix.retrieval.walk import images_in
 
 Extractor = Callable[[Array], Keypoints]
 

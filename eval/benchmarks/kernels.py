@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from nearpix.eval.benchmarks.plain import texture
 from nearpix.eval.benchmarks.timing import markdown, median_seconds
 from nearpix.retrieval import Description, describe, probes
+from nearpix.retrieval.indexing.walk import images_in
 from nearpix.retrieval.measures import MEASURES, nearness
 from nearpix.retrieval.segmenters import grid
-from nearpix.retrieval.sets import ClassicSets
-from nearpix.retrieval.walk import images_in
+from nearpix.retrieval.sets.classic import ClassicSets
 
 
 def main(folder: Path) -> None:

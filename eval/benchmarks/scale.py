@@ -23,10 +23,11 @@ from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores, score
 from nearpix.index.catalogue import DESCRIPTIONS
-from nearpix.retrieval import Archive, Description, describe, fitting
-from nearpix.retrieval.caches import restricted
-from nearpix.retrieval.ranking import Options
-from nearpix.retrieval.search import CANDIDATES, Search
+from nearpix.retrieval import Archive, Description, describe
+from nearpix.retrieval.searching import fitting
+from nearpix.retrieval.searching.caches import restricted
+from nearpix.retrieval.searching.ranking import Options
+from nearpix.retrieval.searching.search import CANDIDATES, Search
 from nearpix.retrieval.settings import Settings
 
 app = typer.Typer()

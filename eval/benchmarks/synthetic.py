@@ -11,10 +11,11 @@ import PIL.Image
 
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import DESCRIPTIONS, Change, File, Image
-from nearpix.retrieval import Archive, learned_classes
+from nearpix.retrieval import Archive
+from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.sets import learned_classes
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
-from nearpix.retrieval.walk import images_in
 
 NOISE = 0.3
 _BATCH = 2048

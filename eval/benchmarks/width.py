@@ -22,14 +22,15 @@ from sklearn.svm import SVC
 from nearpix.eval.benchmarks import baseline, plain, race, synthetic
 from nearpix.eval.benchmarks.race import Cost, plainly, row, typical
 from nearpix.eval.benchmarks.timing import markdown, seconds, timed
-from nearpix.retrieval import Archive, compare, describe, fragments, samples
+from nearpix.retrieval import Archive, compare, describe, fragments
+from nearpix.retrieval.images import samples
+from nearpix.retrieval.indexing.walk import images_in
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.method import Probes
-from nearpix.retrieval.queries import Indexed
 from nearpix.retrieval.recognition import Model
+from nearpix.retrieval.searching.queries import Indexed
 from nearpix.retrieval.segmentation import segment
 from nearpix.retrieval.segmenters import SEGMENTERS
-from nearpix.retrieval.walk import images_in
 
 Rows = Iterator[list[str]]
 SAMPLE = 10
@@ -123,7 +124,7 @@ class Bench:
             )
 
     def searches(self) -> Rows:
-        """Each measure with each kind of probes. The command's image is new, the others' indexed."""
+        """Each measure with each kind of probes. Only the command's image is not indexed."""
         for given, archive in self._archives():
             count, index = len(archive.paths()), ["--index", archive.folder]
             vectors = np.random.default_rng(0).random((count, 384), np.float32)

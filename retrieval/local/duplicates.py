@@ -12,10 +12,10 @@ import numpy as np
 from nearpix.index import neighbours
 from nearpix.index.neighbours import Graph
 from nearpix.index.snapshot import Snapshot
-from nearpix.retrieval import fitting
 from nearpix.retrieval.local import copies, postings, views
 from nearpix.retrieval.local.views import View
-from nearpix.retrieval.search import Search
+from nearpix.retrieval.searching import fitting
+from nearpix.retrieval.searching.search import Search
 
 DOUBTFUL_BITS = 2  # A copy's keypoints are nearly its original's.
 LEAST_VOTES = 1.5

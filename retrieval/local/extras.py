@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from nearpix.retrieval.formats import RAW_SUFFIXES
+from nearpix.retrieval.images.formats import RAW_SUFFIXES
 from nearpix.retrieval.local.duplicates import Group
 
 

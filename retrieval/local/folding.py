@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from nearpix.retrieval.local import copies, views
-from nearpix.retrieval.ranking import Ranking
-from nearpix.retrieval.search import Search
+from nearpix.retrieval.searching.ranking import Ranking
+from nearpix.retrieval.searching.search import Search
 
 # A result is tested against only this many earlier ones: those with the nearest vectors.
 SUSPECTS = 2

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.decoding import Picture
+from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.local import geometry
 
 PIXELS = 800 * 600

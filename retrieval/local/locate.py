@@ -17,9 +17,9 @@ from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval.local import geometry, postings, views
 from nearpix.retrieval.local.agreement import correlations, polished, share
 from nearpix.retrieval.local.views import View
-from nearpix.retrieval.queries import Query
-from nearpix.retrieval.ranking import Options, Result
-from nearpix.retrieval.search import Search
+from nearpix.retrieval.searching.queries import Query
+from nearpix.retrieval.searching.ranking import Options, Result
+from nearpix.retrieval.searching.search import Search
 
 BY_VOTES = 20
 BY_VECTOR = 6

@@ -8,8 +8,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Catalogue
-from nearpix.retrieval import decoding
-from nearpix.retrieval.decoding import Picture
+from nearpix.retrieval.images import decoding
+from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.local import agreement, geometry, mops
 from nearpix.retrieval.local.mops import Keypoints
 

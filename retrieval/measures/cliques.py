@@ -12,7 +12,7 @@ MOST_PARTS = 4096
 
 def tnm_cliques(x: Sets, ys: Sets, epsilon: float) -> Array:
     """Σ (a + b)·min(a, b)/max(a, b) / Σ (a + b), for X's and Y's weights a and b in each class."""
-    from nearpix.retrieval.bron_kerbosch import clique_weights
+    from nearpix.retrieval.measures.bron_kerbosch import clique_weights
 
     values = np.empty(len(ys.weights))
     for image, theirs in enumerate(ys.weights):

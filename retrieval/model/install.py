@@ -8,8 +8,8 @@ import numpy as np
 
 from nearpix.index import locks
 from nearpix.index.arrays import Array
-from nearpix.retrieval import samples
-from nearpix.retrieval.decoding import decode
+from nearpix.retrieval.images import samples
+from nearpix.retrieval.images.decoding import decode
 from nearpix.retrieval.model import runtime, transformer, weights
 from nearpix.retrieval.settings import MODEL, Detail
 

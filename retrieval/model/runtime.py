@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval import folders
-from nearpix.retrieval.decoding import Picture
+from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.settings import DETAILS, MODEL_SHA256
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

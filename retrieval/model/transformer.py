@@ -48,7 +48,7 @@ class _Transformer:
             name = f"encoder.layer.{layer}"
             change, shares = self.attend(x, name)
             x = g("Add", x, change)
-            # Later layers need what any token attends to, and the summary what the class token does.
+            # The summary needs the class token's attention, and later layers every token's.
             if layer == LAYERS - 1:
                 attention = g("ReduceMean", g("Gather", shares, 0, axis=1), [0], keepdims=0)
             elif layer in self.detail.keep:

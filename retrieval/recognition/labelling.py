@@ -10,9 +10,9 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Change
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval import fitting
 from nearpix.retrieval.recognition.model import Model
-from nearpix.retrieval.store import Store
+from nearpix.retrieval.searching import fitting
+from nearpix.retrieval.searching.store import Store
 from nearpix.retrieval.text import printable
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.sets import Reader, learned_sets
+from nearpix.retrieval.sets import Reader
+from nearpix.retrieval.sets.learned import learned_sets
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
 

@@ -12,9 +12,10 @@ import tifffile
 from PIL import Image, ImageCms, ImageDraw
 from support import drawing, photo
 
-from nearpix.retrieval import decoding, describe
-from nearpix.retrieval.decoding import decode
-from nearpix.retrieval.formats import ImageError, MissingExtraError
+from nearpix.retrieval import describe
+from nearpix.retrieval.images import decoding
+from nearpix.retrieval.images.decoding import decode
+from nearpix.retrieval.images.formats import ImageError, MissingExtraError
 
 CLEAN = photo("chelsea.png", 200)
 GREY = np.asarray(CLEAN.convert("L"))

@@ -16,7 +16,8 @@ from support import NEARPIX, contents, draw_files, installed, names
 
 from nearpix.index import locks
 from nearpix.index.neighbours import Graph
-from nearpix.retrieval import Archive, NearpixError, ingest, pipeline
+from nearpix.retrieval import Archive, NearpixError
+from nearpix.retrieval.indexing import ingest, pipeline
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 # Slowed, so that it cannot finish before the test acts, and printing a line after each batch.
@@ -24,7 +25,7 @@ SMALL_BATCHES = """
 import signal, time
 from nearpix.cli.main import main
 from nearpix.index.catalogue import Catalogue
-from nearpix.retrieval import ingest
+from nearpix.retrieval.indexing import ingest
 
 def commit(self, change, real=Catalogue.commit):
     real(self, change)
@@ -141,7 +142,7 @@ def test_a_first_ingest_can_be_searched_from_its_start(photos, monkeypatch):
 
 def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypatch):
     def crashing(files, settings):
-        from nearpix.retrieval.workers import describe_files
+        from nearpix.retrieval.indexing.workers import describe_files
 
         if "2.png" in dict(files).values():
             os.kill(os.getpid(), signal.SIGSEGV)
@@ -156,7 +157,7 @@ def test_a_worker_that_dies_halfway_through_its_answer(photos, tmp_path, real_wo
     def dying(files, settings):
         from multiprocessing.connection import Connection
 
-        from nearpix.retrieval.workers import describe_files
+        from nearpix.retrieval.indexing.workers import describe_files
 
         def half_send(self, message):
             os.write(self.fileno(), len(message).to_bytes(4) + bytes(message[:100]))

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from support import contents, draw_files, drawing, names
 
 from nearpix.index import database
-from nearpix.retrieval import Archive, NearpixError, formats, pipeline
+from nearpix.retrieval import Archive, NearpixError
+from nearpix.retrieval.images import formats
+from nearpix.retrieval.indexing import pipeline
 
 
 def counts(report):

@@ -11,7 +11,7 @@ from support import PHOTOS, draw_files, drawing, names, photo
 
 from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive, UsageError, describe, fragments
-from nearpix.retrieval.local import geometry, mops, postings
+from nearpix.retrieval.local import geometry, locate, mops, postings
 from nearpix.retrieval.local.fragments import affine_maps, decompose
 from nearpix.retrieval.local.mops import Keypoints
 
@@ -205,3 +205,20 @@ def test_the_command_and_its_benchmark(cli, tmp_path):
         "eval", tmp_path / "covers", "--task", "locate", "--probes", "classic", "--format", "json"
     ).json()
     assert (line["top1"], line["nothing"], line["images"]) == (2 / 3, 1 / 3, 2)
+
+
+def test_a_slanted_view_is_found_once_it_is_squeezed(album, monkeypatch):
+    upright = photo("chelsea.png")
+    slanted = upright.resize((upright.width * 42 // 100, upright.height))
+    assert names(album.locate(slanted)) == ["chelsea.png"]
+    monkeypatch.setattr(locate, "SLANTS", ())
+    assert album.locate(slanted) == []
+
+
+def test_leaving_out_hopeless_votes_changes_no_others(album):
+    query = mops.for_query(np.asarray(photo().convert("L")))
+    rows, votes = postings.vote(album.filed(), query)
+    least = np.median(votes)
+    kept = dict(zip(*postings.vote(album.filed(), query, least=least), strict=True))
+    assert kept == dict(zip(rows[votes >= least], votes[votes >= least], strict=True))
+    assert 1 < len(kept) < len(rows)

@@ -13,13 +13,13 @@ from skimage.color import rgb2luv
 from support import drawing, photo
 
 from nearpix.retrieval import Archive, NearpixError, compare, describe, probes
-from nearpix.retrieval.bron_kerbosch import clique_weights
+from nearpix.retrieval.drawing.shared_classes import shared_classes
 from nearpix.retrieval.measures import MEASURES, nearness
+from nearpix.retrieval.measures.bron_kerbosch import clique_weights
 from nearpix.retrieval.method import Probes
 from nearpix.retrieval.segmentation import segment
 from nearpix.retrieval.segmenters import SEGMENTERS, grid, palette
-from nearpix.retrieval.sets import ClassicSets
-from nearpix.retrieval.shared_classes import shared_classes
+from nearpix.retrieval.sets.classic import ClassicSets
 
 seeds = st.integers(0, 2**32)
 RADIAL = {

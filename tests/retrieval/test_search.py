@@ -11,9 +11,10 @@ from PIL import Image
 from support import crop, draw_files, drawing, names
 
 from nearpix.index.snapshot import Draft
-from nearpix.retrieval import Archive, NearpixError, UsageError, compare, context, describe, fitting
-from nearpix.retrieval.context import Links
+from nearpix.retrieval import Archive, NearpixError, UsageError, compare, describe
 from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.searching import context, fitting
+from nearpix.retrieval.searching.context import Links
 from nearpix.retrieval.vectors import unit
 
 CAT = describe(crop("chelsea.png", 99))

@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import os
 
@@ -7,7 +8,9 @@ import pytest
 from support import contents, draw_files, names
 
 from nearpix.index import database
-from nearpix.retrieval import NearpixError
+from nearpix.index.catalogue import Catalogue
+from nearpix.retrieval import Archive, NearpixError
+from nearpix.retrieval.indexing import ingest
 
 
 def test_relocate_keeps_every_description(archive, photos, tmp_path):
@@ -87,3 +90,18 @@ def test_export(archive, photos, tmp_path):
             160,
             vector.tolist(),
         )
+
+
+@pytest.mark.parametrize("room", [True, False])
+def test_an_ingest_sheds_the_space_that_its_commits_left(tmp_path, monkeypatch, room):
+    def full(catalogue):
+        raise OSError(errno.ENOSPC, "full")
+
+    draw_files(tmp_path / "many", range(240))
+    monkeypatch.setattr(ingest, "BATCH_FILES", 60)
+    if not room:
+        monkeypatch.setattr(Catalogue, "rewrite", full)
+    archive = Archive()
+    assert archive.ingest(tmp_path / "many", probes="classic").added == 240
+    assert (archive.catalogue.free_bytes() < 2 << 20) == room
+    assert len(archive.query(tmp_path / "many/0.png", top=500)) == 240

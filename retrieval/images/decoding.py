@@ -12,7 +12,7 @@ from PIL import Image
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.formats import ORIENTATION_TAG, ImageError, open_image
+from nearpix.retrieval.images.formats import ORIENTATION_TAG, ImageError, open_image
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import SEPARATOR, as_prefix
-from nearpix.retrieval.formats import SUFFIXES
+from nearpix.retrieval.images.formats import SUFFIXES
 
 _IMAGE_ENDINGS = frozenset(os.fsencode(suffix[1:]) for suffix in SUFFIXES)
 # Recycle bins, and the folders where a NAS or a photo program keeps its previews.

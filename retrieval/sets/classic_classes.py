@@ -8,9 +8,9 @@ than `MOST_CLASSES` gets wider ones.
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import taxicab
 from nearpix.retrieval.jit import kernel
 from nearpix.retrieval.probes import CLASS, CLASSIC, EPSILON, STEPS, periods
+from nearpix.retrieval.sets import taxicab
 
 MOST_CLASSES = 64
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from nearpix.index.catalogue import Catalogue, Change, File, Header, Image
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix
-from nearpix.retrieval import pipeline, upkeep, workers
-from nearpix.retrieval.caches import Caches
-from nearpix.retrieval.pipeline import Job
+from nearpix.retrieval.indexing import pipeline, upkeep, workers
+from nearpix.retrieval.indexing.pipeline import Job
+from nearpix.retrieval.indexing.survey import survey
+from nearpix.retrieval.indexing.workers import Described, Refused
+from nearpix.retrieval.searching.caches import Caches
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.survey import survey
-from nearpix.retrieval.workers import Described, Refused
 
 BATCH_FILES = 2048
 BATCH_SECONDS = 10.0

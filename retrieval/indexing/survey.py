@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nearpix.index.catalogue import File
 from nearpix.index.paths import as_prefix
-from nearpix.retrieval.walk import Found, Walk
+from nearpix.retrieval.indexing.walk import Found, Walk
 
 
 @dataclass

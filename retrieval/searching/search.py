@@ -8,14 +8,14 @@ from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import UsageError
 from nearpix.index.snapshot import Snapshot
-from nearpix.retrieval import context, fitting, steering
-from nearpix.retrieval.candidates import Candidates
-from nearpix.retrieval.context import Links, Projection
 from nearpix.retrieval.method import Method, Probes
-from nearpix.retrieval.queries import Query
-from nearpix.retrieval.ranking import Options, Ranking
+from nearpix.retrieval.searching import context, fitting, steering
+from nearpix.retrieval.searching.candidates import Candidates
+from nearpix.retrieval.searching.context import Links, Projection
+from nearpix.retrieval.searching.queries import Query
+from nearpix.retrieval.searching.ranking import Options, Ranking
+from nearpix.retrieval.searching.store import Store
 from nearpix.retrieval.sets import Sets
-from nearpix.retrieval.store import Store
 from nearpix.retrieval.vectors import unit
 
 CANDIDATES = 200

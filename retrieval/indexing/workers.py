@@ -16,9 +16,9 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.decoding import decode
 from nearpix.retrieval.description import Description
-from nearpix.retrieval.formats import ImageError, MissingExtraError
+from nearpix.retrieval.images.decoding import decode
+from nearpix.retrieval.images.formats import ImageError, MissingExtraError
 from nearpix.retrieval.settings import Settings
 
 _ONE_THREAD = dict.fromkeys(

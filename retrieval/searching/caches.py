@@ -13,7 +13,7 @@ from nearpix.index import locks
 from nearpix.index.catalogue import Catalogue, Listing
 from nearpix.index.errors import NearpixError
 from nearpix.index.snapshot import MANIFEST, Draft, Snapshot, sweep
-from nearpix.retrieval import fitting
+from nearpix.retrieval.searching import fitting
 
 KINDS = ("learned", "classic")
 SNAPSHOTS = (*KINDS, "keypoints")

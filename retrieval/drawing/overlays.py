@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import pictures
-from nearpix.retrieval.decoding import Picture
+from nearpix.retrieval.drawing import pictures
+from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.segmenters import stretched
 
 SIDE = 768

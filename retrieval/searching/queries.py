@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nearpix.retrieval.decoding import Picture
 from nearpix.retrieval.description import Description
+from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.method import Probes
 from nearpix.retrieval.sets import Sets
 

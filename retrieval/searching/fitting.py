@@ -14,9 +14,9 @@ from nearpix.index.catalogue import Catalogue, Header, Listing
 from nearpix.index.neighbours import Graph
 from nearpix.index.paths import PathTable
 from nearpix.index.snapshot import Draft, Snapshot
-from nearpix.retrieval import context
-from nearpix.retrieval.context import Links, Projection
 from nearpix.retrieval.method import Probes
+from nearpix.retrieval.searching import context
+from nearpix.retrieval.searching.context import Links, Projection
 
 # Raise it when a snapshot's arrays change in layout or meaning. Older ones are then rebuilt.
 RECIPE = 1

@@ -9,7 +9,7 @@ from nearpix.index.catalogue import DESCRIPTIONS, FORMAT, Catalogue, Change
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix
 from nearpix.retrieval import folders
-from nearpix.retrieval.caches import SNAPSHOTS, Caches
+from nearpix.retrieval.searching.caches import SNAPSHOTS, Caches
 from nearpix.retrieval.settings import Settings
 
 _NEGLIGIBLE_BYTES = 2 << 20

@@ -9,8 +9,8 @@ import numpy as np
 from nearpix.index import database
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval import fitting
-from nearpix.retrieval.search import Search
+from nearpix.retrieval.searching import fitting
+from nearpix.retrieval.searching.search import Search
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,13 @@ from nearpix.index.catalogue import Catalogue, content_key
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import PathTable
 from nearpix.index.snapshot import Snapshot
-from nearpix.retrieval import decoding, fitting, folders, formats
-from nearpix.retrieval.decoding import Box, Picture
+from nearpix.retrieval import folders
 from nearpix.retrieval.description import Description, Source, load
+from nearpix.retrieval.images import decoding, formats
+from nearpix.retrieval.images.decoding import Box, Picture
 from nearpix.retrieval.method import Probes
-from nearpix.retrieval.queries import Indexed, Query
+from nearpix.retrieval.searching import fitting
+from nearpix.retrieval.searching.queries import Indexed, Query
 from nearpix.retrieval.sets import Sets
 from nearpix.retrieval.settings import Settings
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval import formats
+from nearpix.retrieval.images import formats
+from nearpix.retrieval.indexing.walk import Found
+from nearpix.retrieval.indexing.workers import Outcome, Refused, Workers, describe_files
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.walk import Found
-from nearpix.retrieval.workers import Outcome, Refused, Workers, describe_files
 
 _AHEAD_BYTES = 64 << 20
 _READERS = 4
@@ -89,11 +89,13 @@ class _Crew:
         self._running: dict[str, tuple[Job, Future[list[Outcome]], int]] = {}
 
     def start(self, jobs: list[Job]) -> None:
-        if new := list(
-            {job.sha256: job for job in jobs if job.sha256 not in self._running}.values()
-        ):
-            future = self._submit(new)
-            self._running |= {job.sha256: (job, future, place) for place, job in enumerate(new)}
+        new: dict[str, Job] = {}
+        for job in jobs:
+            if job.sha256 not in self._running:
+                new.setdefault(job.sha256, job)
+        if new:
+            future = self._submit(list(new.values()))
+            self._running |= {key: (new[key], future, place) for place, key in enumerate(new)}
 
     def finish(self, job: Job) -> Outcome:
         self.start([job])

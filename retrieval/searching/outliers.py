@@ -3,8 +3,8 @@
 import numpy as np
 
 from nearpix.retrieval.method import Method
-from nearpix.retrieval.ranking import Options, Ranking
-from nearpix.retrieval.search import CANDIDATES, Search
+from nearpix.retrieval.searching.ranking import Options, Ranking
+from nearpix.retrieval.searching.search import CANDIDATES, Search
 
 
 def outliers(search: Search, method: Method, options: Options) -> Ranking:

@@ -1,0 +1,1 @@
+"""Filling an index from folders, and looking after it."""

@@ -1,0 +1,1 @@
+"""Ranking an index's images, and the fitted snapshots that this reads."""
