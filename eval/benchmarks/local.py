@@ -203,6 +203,9 @@ def duplicates(data: Path, originals: int = 100, seed: int = 0) -> None:
         ]
         rows += [ours, next((r for r in hashed[::-1] if float(r[1]) >= float(ours[1])), hashed[0])]
     markdown([f"{len(paths):,} images, in {took:.0f} s", "precision", "recall", "misses"], rows)
+    dinosaurs = [places[photo] for photo in photos if int(photo.stem) // 100 == 4]
+    mistaken = grouped[np.ix_(dinosaurs, dinosaurs)].sum() // 2
+    markdown(["SIMPLIcity's dinosaurs", "pairs taken for copies"], [[len(dinosaurs), mistaken]])
     for group in groups:
         if len({labels[places[path]] for path in group}) > 1:
             typer.echo("not known copies: " + " ".join(map(str, group)), err=True)

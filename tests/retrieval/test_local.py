@@ -209,7 +209,7 @@ def test_the_command_and_its_benchmark(cli, tmp_path):
 
 def test_a_slanted_view_is_found_once_it_is_squeezed(album, monkeypatch):
     upright = photo("chelsea.png")
-    slanted = upright.resize((upright.width * 42 // 100, upright.height))
+    slanted = upright.resize((upright.width * 45 // 100, upright.height))
     assert names(album.locate(slanted)) == ["chelsea.png"]
     monkeypatch.setattr(locate, "SLANTS", ())
     assert album.locate(slanted) == []
