@@ -34,7 +34,7 @@ def compare(
     out: Out = None,
     style: options.Format = "table",
 ) -> None:
-    """Show how near two images are, by each measure, and what they share.
+    """Show how near two images are, and what they share.
 
     Example: nearpix compare a.jpg b.jpg --probes edge,texture --patch 8 --out why.png
     """
@@ -155,5 +155,5 @@ def segment(
         )
     if out is not None:
         pictures.save(draw(), out)
-    elif style == "table":
-        terminal.show(draw)
+    elif style == "table" and not terminal.show(draw) and labels is None:
+        output.say("To see it, add: --out PICTURE.png")

@@ -37,7 +37,7 @@ def locate(
     style: options.ListFormat = "table",
     null: options.Null = False,
 ) -> None:
-    """Find where this very object, crop or copy occurs, with its outline.
+    """Find and outline this very object, crop or copy.
 
     Example: nearpix locate street.jpg --box 120,80,300,400 --sheet poster.png
     """
@@ -164,7 +164,9 @@ def outliers(
     style: options.ListFormat = "table",
     null: options.Null = False,
 ) -> None:
-    """List the images that are least like any other, with the nearness of their nearest.
+    """List the images that are least like any other.
+
+    Each comes with the nearness of its nearest.
 
     Example: nearpix outliers --top 20
     """

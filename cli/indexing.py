@@ -44,7 +44,7 @@ def ingest(
     index: options.Index = None,
     style: options.Format = "table",
 ) -> None:
-    """Add folders of photos to the index, or with none, refresh the known ones.
+    """Add folders of photos, or with none, refresh the known ones.
 
     Example: nearpix ingest ~/Pictures --exclude 'Screenshot*'
     """
@@ -68,7 +68,7 @@ def ingest(
             for name, listed in (("skipped", report.skipped), ("failed", report.failed))
         }
         output.print_json(counts | reasons)
-    else:
+    elif style == "csv" or not report.failed or any(counts.values()):
         output.print_rows(style, [*COUNTS, "skipped"], [[*counts.values(), len(report.skipped)]])
     if dry_run:
         output.say("This was a dry run: the index has not changed.")
@@ -87,10 +87,11 @@ def run_ingest(archive: Archive, *folders: str | Path, **settings: Any) -> "Repo
     for reason, count in wanting.items():
         output.say(f"skipping {counted(count, 'file')}: {reason}")
     for path, reason in report.failed.items():
-        output.say(
-            f"nearpix: cannot ingest {path} ({reason}), so its part of the index is unchanged; "
-            "check the name and the drive, or use relocate or forget"
-        )
+        if archive.catalogue.exists() and path in archive.info().folders:
+            remedy = "the index keeps what it had; check the drive, or use relocate or forget"
+        else:
+            remedy = "name a folder of photos"
+        output.say(f"nearpix: cannot ingest {path} ({reason}); {remedy}")
     return report
 
 
@@ -112,6 +113,8 @@ def info(index: options.Index = None, style: options.Format = "table") -> None:
     if style == "json":
         output.print_json(facts)
         return
+    if style == "table":
+        facts["bytes"] = f"{facts['bytes']:,}"
     facts |= facts.pop("settings")
     lists = [(name, item) for name in ("folders", "excludes") for item in facts.pop(name)]
     output.print_rows(
@@ -120,7 +123,7 @@ def info(index: options.Index = None, style: options.Format = "table") -> None:
 
 
 def check(index: options.Index = None, style: options.Format = "table") -> None:
-    """Read the whole index, report any damage, and rebuild damaged caches.
+    """Read the whole index for damage, and rebuild bad caches.
 
     Example: nearpix check
     """

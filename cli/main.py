@@ -33,6 +33,7 @@ COMMANDS = {
     "relocate": "indexing:relocate",
     "export": "indexing:export",
 }
+_OTHER_WORDS = {"search": "query", "find": "query", "index": "ingest", "add": "ingest"}
 
 
 def application(arguments: list[str]) -> typer.Typer:
@@ -65,6 +66,8 @@ def overview(
 def run(arguments: list[str]) -> int:
     """Run one command, and turn an expected error into one line and an exit code."""
     try:
+        if arguments[:1] and (meant := _OTHER_WORDS.get(arguments[0])):
+            raise UsageError(f"there is no command {arguments[0]}; use: nearpix {meant}")
         code = application(arguments)(arguments, prog_name="nearpix", standalone_mode=False)
         sys.stdout.flush()
     except typer.TyperException as error:

@@ -101,7 +101,7 @@ def demo(
     sheet: options.Sheet = None,
     style: options.ListFormat = "table",
 ) -> None:
-    """Index scikit-image's sample photos in a scratch index, and search it.
+    """Search scikit-image's sample photos, in a scratch index.
 
     Example: nearpix demo --sheet demo.png
     """

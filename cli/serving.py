@@ -13,7 +13,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8750,
     index: options.Index = None,
 ) -> None:
-    """Browse and search the index in a web page, on this machine only.
+    """Browse and search in a web page, on this machine only.
 
     Example: nearpix serve --port 8750
     """

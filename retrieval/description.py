@@ -134,4 +134,6 @@ def load(
         return decoding.decode(formats.read_file(name) if data is None else data, name, pixels)
     except (OSError, ImageError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
+        if isinstance(error, FileNotFoundError) and not os.path.splitext(name)[1]:
+            reason = f"{reason}; nearpix takes an image file, not words"
         raise ImageError(f"cannot read {name}: {reason}") from error

@@ -44,6 +44,10 @@ def test_a_command_has_a_heading_and_an_example(command, cli):
     assert f"Example: nearpix {command}" in cli(command, "--help").out
 
 
+def test_the_overview_cuts_no_description_short(cli):
+    assert "...\n" not in cli("--help").out.partition("Commands:")[2]
+
+
 def test_every_name_is_documented():
     text = page("measures.md") + page("commands.md")
     assert [

@@ -36,6 +36,11 @@ def distractors(data: Path, scratch: str) -> Archive:
     return Archive(shutil.copytree(kept.folder, Path(scratch, "index")))
 
 
+def _dinosaurs(data: Path) -> list[Path]:
+    """A hundred different drawings on one backdrop."""
+    return [path for path in images_in(data / "simplicity") if int(path.stem) // 100 == 4]
+
+
 def _rgb(path: Path) -> Image.Image:
     return Image.open(path).convert("RGB")
 
@@ -53,6 +58,14 @@ def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
     def rows(archive: Archive) -> Iterator[tuple[str, str]]:
         false = np.mean([bool(archive.locate(photo)) for photo in photos])
         yield "covers absent: queries that return anything", f"{false:.3f}"
+        dinosaurs = _dinosaurs(data)
+        false = np.mean(
+            [
+                any(r.path in dinosaurs for r in archive.locate(p, include_self=False))
+                for p in dinosaurs
+            ]
+        )
+        yield "SIMPLIcity's dinosaurs that return another of them", f"{false:.3f}"
         originals = random.choice(np.array(archive.paths()), crops, replace=False)
         archive.ingest(data / "covers/references")
         right = [
@@ -203,7 +216,7 @@ def duplicates(data: Path, originals: int = 100, seed: int = 0) -> None:
         ]
         rows += [ours, next((r for r in hashed[::-1] if float(r[1]) >= float(ours[1])), hashed[0])]
     markdown([f"{len(paths):,} images, in {took:.0f} s", "precision", "recall", "misses"], rows)
-    dinosaurs = [places[photo] for photo in photos if int(photo.stem) // 100 == 4]
+    dinosaurs = [places[photo] for photo in _dinosaurs(data.resolve())]
     mistaken = grouped[np.ix_(dinosaurs, dinosaurs)].sum() // 2
     markdown(["SIMPLIcity's dinosaurs", "pairs taken for copies"], [[len(dinosaurs), mistaken]])
     for group in groups:

@@ -68,7 +68,10 @@ class Walk:
                     elif entry.is_symlink() and not os.path.exists(entry.path):
                         self.unseen[entry.path] = ""  # Perhaps a folder on a drive that is away.
                 except OSError as error:
-                    self.unseen[entry.path] = str(error.strerror)
+                    broken = isinstance(error, FileNotFoundError) and os.path.islink(entry.path)
+                    self.unseen[entry.path] = (
+                        "it is a broken link" if broken else str(error.strerror)
+                    )
             pending += sorted(folders, reverse=True)
 
     def hides(self, path: bytes) -> bool:

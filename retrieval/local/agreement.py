@@ -22,10 +22,13 @@ def share(correlations: Array, least: float) -> float:
     return int((correlations > least).sum()) / max(len(correlations), _LEAST_PIXELS)
 
 
-def correlations(ours: Array, theirs: Array, matrix: Array, within: Array) -> Array:
+def correlations(
+    ours: Array, theirs: Array, matrix: Array, within: Array, *, inner: bool = False
+) -> Array:
     """The two images' correlation in each small window, in the polygon `within` of theirs.
 
     Windows that are flat in both are left out, so a shared plain backdrop is no evidence.
+    `inner` also leaves out those beside a flat one, which show only a silhouette.
     """
     if len(within) < 3:
         return np.empty(0)
@@ -46,7 +49,8 @@ def correlations(ours: Array, theirs: Array, matrix: Array, within: Array) -> Ar
     spread_a, spread_b = cv2.blur(a * a, _WINDOW) - mean_a**2, cv2.blur(b * b, _WINDOW) - mean_b**2
     joint = cv2.blur(a * b, _WINDOW) - mean_a * mean_b
     counted = cv2.erode(inside, np.ones((7, 7), np.uint8)) > 0
-    counted &= np.maximum(spread_a, spread_b) > _FAINTEST_VARIANCE
+    detailed = (np.maximum(spread_a, spread_b) > _FAINTEST_VARIANCE).astype(np.uint8)
+    counted &= (cv2.erode(detailed, np.ones((19, 19), np.uint8)) if inner else detailed) > 0
     return np.asarray((joint / np.sqrt(np.maximum(spread_a * spread_b, 1)))[counted])
 
 

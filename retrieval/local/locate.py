@@ -2,7 +2,8 @@
 
 1. Keypoints vote in the inverted file, and the whole-image vector adds its own nearest.
 2. A candidate's keypoints must agree with the query's on one map.
-3. The pixels must agree under that map too: all over the overlap, or between those keypoints.
+3. The pixels must agree under that map too: all over the overlap, or between those keypoints,
+   and in more than a silhouette.
 
 If that finds nothing, the query may show its object at a slant, and is tried squeezed four ways.
 """
@@ -30,6 +31,8 @@ PART_INLIERS = 12
 CORRELATION = 0.6
 # Above this, the two images agree wherever they overlap, and the outline is all of that.
 WHOLE_OVERLAP = 0.4
+# Two different things of like shape, on plain grounds, agree closely in less than this.
+CLOSE_SHARE = 0.35
 
 Outline = list[tuple[float, float]]
 
@@ -129,6 +132,8 @@ def sightings(query: View, image: View) -> list[Sighting]:
             or share(correlations(query.grey, image.grey, fit.matrix, core), CORRELATION) < 0.5
         ):
             break
+        if share(windows, 0.9) < CLOSE_SHARE and not _agree_inside(query, image, matrix, core):
+            break
         outline = shared if whole >= WHOLE_OVERLAP else core
         if len(outline) < 3 or any(geometry.iou(outline, other.outline) > 0.1 for other in seen):
             break
@@ -141,6 +146,11 @@ def sightings(query: View, image: View) -> list[Sighting]:
         seen.append(Sighting(inliers / (inliers + 2) * quality, outline))
         left = left.take(~geometry.inside(left.places, outline))
     return sorted(seen, key=lambda one: -one.nearness)
+
+
+def _agree_inside(query: View, image: View, matrix: Array, core: Array) -> bool:
+    windows = correlations(query.grey, image.grey, matrix, core, inner=True)
+    return len(windows) >= 200 and share(windows, 0.7) >= 0.7
 
 
 def _overlaid(query: View, image: View, matrix: Array) -> tuple[Array, Array]:

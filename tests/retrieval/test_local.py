@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageEnhance, ImageOps
 from skimage.draw import polygon2mask
 from support import PHOTOS, draw_files, drawing, names, photo
 
 from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive, UsageError, describe, fragments
+from nearpix.retrieval.images import samples
 from nearpix.retrieval.local import geometry, locate, mops, postings
 from nearpix.retrieval.local.fragments import affine_maps, decompose
 from nearpix.retrieval.local.mops import Keypoints
@@ -222,3 +223,18 @@ def test_leaving_out_hopeless_votes_changes_no_others(album):
     kept = dict(zip(*postings.vote(album.filed(), query, least=least), strict=True))
     assert kept == dict(zip(rows[votes >= least], votes[votes >= least], strict=True))
     assert 1 < len(kept) < len(rows)
+
+
+def test_a_like_silhouette_is_not_a_shared_object(tmp_path, monkeypatch):
+    horse = np.asarray(Image.open(samples.folder() / "horse.png").convert("L"))
+    y, x = np.indices(horse.shape, np.float32)
+    for name, amount in zip(PHOTOS, (0, 5), strict=False):
+        moved = x + amount * np.sin(y / 12), y + amount * np.sin(x / 12)
+        ground = Image.fromarray(cv2.remap(horse, *moved, cv2.INTER_LINEAR, borderValue=255))
+        coat = ImageEnhance.Brightness(photo(name).resize(ground.size)).enhance(0.8)
+        Image.composite(Image.new("RGB", ground.size, "white"), coat, ground).save(tmp_path / name)
+    archive = Archive(tmp_path / "index")
+    archive.ingest(tmp_path, probes="classic")
+    assert names(archive.locate(tmp_path / PHOTOS[0])) == [PHOTOS[0]]
+    monkeypatch.setattr(locate, "CLOSE_SHARE", 0)
+    assert len(archive.locate(tmp_path / PHOTOS[0])) == 2
