@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
-from nearpix.index.catalogue import DESCRIPTIONS
 from nearpix.retrieval import probes, segmenters
 from nearpix.retrieval.images import decoding, formats
 from nearpix.retrieval.images.decoding import Picture
@@ -109,8 +108,7 @@ class Description:
 
     def stored(self) -> dict[str, bytes]:
         """Everything that an index with these settings keeps."""
-        kept = (c for c in DESCRIPTIONS if c != "learned" or self.settings.probes == "learned")
-        return {column: self.read(column)[0] for column in kept}
+        return {column: self.read(column)[0] for column in self.settings.columns}
 
 
 def describe(image: Source, *, patch: int | None = None, detail: str | None = None) -> Description:

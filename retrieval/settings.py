@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from nearpix.index.catalogue import DESCRIPTIONS
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval import segmenters
 
@@ -62,6 +63,11 @@ class Settings:
             probes or cls.probes, patch or cls.patch, detail or cls.detail, method or cls.method
         )
         return replace(chosen, model=None, model_sha256=None) if probes == "classic" else chosen
+
+    @property
+    def columns(self) -> list[str]:
+        """The descriptions that an index with these settings stores."""
+        return [c for c in DESCRIPTIONS if c != "learned" or self.probes == "learned"]
 
     def describe_alike(self, other: "Settings") -> bool:
         return (self.patch, self.detail, self.method) == (other.patch, other.detail, other.method)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nearpix.index.catalogue import DESCRIPTIONS, FORMAT, Catalogue, Change
+from nearpix.index.catalogue import FORMAT, Catalogue, Change
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix
 from nearpix.retrieval import folders
@@ -69,10 +69,9 @@ def disk_use(catalogue: Catalogue) -> int:
 
 def check(catalogue: Catalogue) -> Health:
     """Read the whole index. Rebuild a damaged cache, and report a damaged catalogue."""
-    kind = catalogue.header().settings["probes"]
-    columns = [column for column in DESCRIPTIONS if column != "learned" or kind == "learned"]
+    settings = Settings(**catalogue.header().settings)
     # Hashing makes DuckDB read every block, and so test its checksums.
-    empty = " OR ".join(f"hash({column}) = hash(NULL)" for column in columns)
+    empty = " OR ".join(f"hash({column}) = hash(NULL)" for column in settings.columns)
     faults = {
         "images lack a description": f"images WHERE {empty}",
         "files have no image": "files WHERE image NOT IN (SELECT id FROM images)",
@@ -85,7 +84,7 @@ def check(catalogue: Catalogue) -> Health:
     health = Health([f"{count} {what}" for what, count in counts.items() if count], [])
     caches = Caches(catalogue)
     for name in SNAPSHOTS:
-        if health.problems or (name != kind and not (caches.folder / name).exists()):
+        if health.problems or (name != settings.probes and not (caches.folder / name).exists()):
             continue
         snapshot = caches.published(name)
         if snapshot is None or not all(map(snapshot.is_intact, snapshot.entries)):

@@ -54,17 +54,27 @@ def _use_one_thread() -> None:
 def describe_files(files: list[tuple[bytes, str]], settings: Settings) -> list[Outcome]:
     """A worker's job. It is sent the bytes, so that it needs no access to the photos' disk."""
     _use_one_thread()
-    return [_describe_file(data, name, settings) for data, name in files]
+    images = [_decoded(data, name, settings) for data, name in files]
+    # One step for all the images, and then the next, keeps each step's code and tables in cache.
+    for column in settings.columns:
+        for image in images:
+            if isinstance(image, Description):
+                getattr(image, column)
+    return [
+        Described(one.picture.width, one.picture.height, one.stored())
+        if isinstance(one, Description)
+        else one
+        for one in images
+    ]
 
 
-def _describe_file(data: bytes, name: str, settings: Settings) -> Outcome:
+def _decoded(data: bytes, name: str, settings: Settings) -> Description | Refused:
     try:
-        picture = decode(data, name)
+        return Description(decode(data, name), settings)
     except MemoryError:
         return Refused("there is not enough memory to decode it", final=False)
     except ImageError as error:
         return Refused(str(error), final=not isinstance(error, MissingExtraError))
-    return Described(picture.width, picture.height, Description(picture, settings).stored())
 
 
 class Workers(Protocol):
