@@ -31,6 +31,7 @@ from nearpix.retrieval.recognition import Model
 from nearpix.retrieval.searching.queries import Indexed
 from nearpix.retrieval.segmentation import segment
 from nearpix.retrieval.segmenters import SEGMENTERS
+from nearpix.retrieval.settings import Settings
 
 Rows = Iterator[list[str]]
 SAMPLE = 10
@@ -115,6 +116,7 @@ class Bench:
             ):
                 folder = self._classes(f"{job} {count}", count)
                 yield row(job, f"{count} files", theirs + extra, command=[job, folder, *options])
+                shutil.rmtree(Archive.cached(folder, Settings()).folder, ignore_errors=True)
             yield row(
                 "classify",
                 f"{count} files",
