@@ -1,6 +1,5 @@
 """The one place where an image is described, for ingest, queries and comparisons alike."""
 
-import io
 import os
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -90,17 +89,17 @@ class Description:
     @cached_property
     def thumbnail(self) -> Array:
         """The bytes of a small JPEG."""
+        import cv2
+
         scale = THUMBNAIL_SIDE / max(self.picture.width, self.picture.height)
-        width, height = (
-            max(1, round(side * scale)) for side in (self.picture.width, self.picture.height)
+        size = [max(1, round(side * scale)) for side in (self.picture.width, self.picture.height)]
+        # Halving is OpenCV's quick case, and averages enough that nothing aliases.
+        double = cv2.resize(self.rgb, [2 * side for side in size], interpolation=cv2.INTER_LINEAR)
+        small = cv2.cvtColor(
+            cv2.resize(double, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR
         )
-        small = self.picture.image.resize(
-            (width, height), Image.Resampling.HAMMING, reducing_gap=1.2
-        )
-        small.info.clear()  # The original's comment is not ours to copy.
-        file = io.BytesIO()
-        small.save(file, "JPEG", quality=65, optimize=True)
-        return np.frombuffer(file.getvalue(), np.uint8)
+        options = cv2.IMWRITE_JPEG_QUALITY, 65, cv2.IMWRITE_JPEG_OPTIMIZE, 1
+        return np.asarray(cv2.imencode(".jpg", small, options)[1])
 
     def read(self, column: str) -> list[bytes]:
         """One of the stored forms, as the catalogue would give it for this one image."""

@@ -18,6 +18,7 @@ from nearpix.retrieval.indexing.walk import images_in
 # Small batches, each one published, so that many kills land inside a write.
 _INGEST = (
     "from nearpix.retrieval.indexing import ingest; from nearpix.cli.main import main;"
+    "ingest.fitting.ALWAYS_REFIT_ROWS = 0;"
     "ingest.BATCH_FILES = 8; ingest.PUBLISH_SECONDS = 0; ingest.PUBLISH_SHARE = 0.5; main()"
 )
 

@@ -14,6 +14,7 @@ from nearpix.retrieval.indexing import pipeline, upkeep, workers
 from nearpix.retrieval.indexing.pipeline import Job
 from nearpix.retrieval.indexing.survey import survey
 from nearpix.retrieval.indexing.workers import Described, Refused
+from nearpix.retrieval.searching import fitting
 from nearpix.retrieval.searching.caches import Caches
 from nearpix.retrieval.settings import Settings
 
@@ -124,7 +125,9 @@ class Ingest:
                 if time.monotonic() > commit_at or len(self.batch.images) >= BATCH_FILES:
                     self._commit()
                     commit_at = time.monotonic() + BATCH_SECONDS
-                    if (start := time.monotonic()) > publish_at:
+                    # A search brings a small snapshot up to date by itself.
+                    large = len(self.contents) > fitting.ALWAYS_REFIT_ROWS
+                    if large and (start := time.monotonic()) > publish_at:
                         caches.publish(self.settings.probes)
                         cost = time.monotonic() - start
                         publish_at = start + max(PUBLISH_SECONDS, cost / PUBLISH_SHARE)

@@ -25,6 +25,8 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
     "1",
 )
+# glibc would give each freed array back to the system, and fault it in again for the next image.
+_KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 << 20))
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class _Processes:
                 self.count,
                 initializer=_serve,
                 initargs=(os.getpid(),),
-                env={**_ONE_THREAD, "PYTHONFAULTHANDLER": ""},
+                env={**_ONE_THREAD, **_KEEP_MEMORY, "PYTHONFAULTHANDLER": ""},
             )
         pool: Executor = self._pool
         return pool

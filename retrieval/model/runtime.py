@@ -10,9 +10,6 @@ from nearpix.retrieval import folders
 from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.settings import DETAILS, MODEL_SHA256
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
-
 # Part of the built file's name. Raise it when the graph or a detail changes.
 RECIPE = 2
 
@@ -54,6 +51,9 @@ def prepare(detail: str) -> Path:
 
 
 def open_session(model: Path | bytes) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Ingest runs one image on each core.
     options.log_severity_level = 4

@@ -35,6 +35,7 @@ def commit(self, change, real=Catalogue.commit):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell job ignores it.
 Catalogue.commit, ingest.BATCH_FILES, ingest.PUBLISH_SECONDS = commit, 8, 0
+ingest.fitting.ALWAYS_REFIT_ROWS = 0
 main()
 """
 
