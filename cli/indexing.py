@@ -87,7 +87,7 @@ def run_ingest(archive: Archive, *folders: str | Path, **settings: Any) -> "Repo
     for reason, count in wanting.items():
         output.say(f"skipping {counted(count, 'file')}: {reason}")
     for path, reason in report.failed.items():
-        if archive.catalogue.exists() and path in archive.info().folders:
+        if archive.catalogue.exists() and bytes(path) in archive.catalogue.header().roots:
             remedy = "the index keeps what it had; check the drive, or use relocate or forget"
         else:
             remedy = "name a folder of photos"

@@ -161,8 +161,7 @@ class Bench:
 
     def archives(self) -> Rows:
         """The other jobs on an index."""
-        known = [plain.features(str(path)) for path in self.sample]
-        match = _each(partial(plain.inliers, known[0]), known[1:])
+        match = self._matching()
         large = self.inputs["10 MP JPEG"]
         for given, archive in self._archives():
             count, index = len(archive.paths()), ["--index", archive.folder]
@@ -202,8 +201,7 @@ class Bench:
 
     def duplicates(self) -> Rows:
         """A hash misses turned, mirrored and cropped copies, which matching all pairs finds."""
-        known = [plain.features(str(path)) for path in self.sample]
-        match = _each(partial(plain.inliers, known[0]), known[1:])
+        match = self._matching()
         hashing = _each(plain.perceptual_hash, list(map(str, self.photos[:200])))
         start = plainly("features", self.small)
         for count in (10, 200, 2000):
@@ -232,6 +230,11 @@ class Bench:
         new.rename(old)
         yield row("forget", given, rewriting, command=["forget", copy.paths()[0].parent, *index])
         shutil.rmtree(copy.folder)
+
+    def _matching(self) -> float:
+        """The seconds to match one pair of images by ORB."""
+        known = [plain.features(str(path)) for path in self.sample]
+        return _each(partial(plain.inliers, known[0]), known[1:])
 
     def _archives(self) -> Iterator[tuple[str, Archive]]:
         for count in (10, self.count):
