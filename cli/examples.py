@@ -11,7 +11,7 @@ from typer import Exit
 
 from nearpix.cli import output
 from nearpix.retrieval import UsageError
-from nearpix.retrieval.images.formats import MAX_BYTES, ImageError
+from nearpix.retrieval.sources.formats import MAX_BYTES, ImageError
 
 Answer = TypeVar("Answer")
 
@@ -41,7 +41,7 @@ def each(paths: list[Path]) -> list[Given]:
     given = []
     for path in paths:
         if os.path.isdir(path):
-            from nearpix.retrieval.indexing.walk import images_in
+            from nearpix.retrieval.sources.walk import images_in
 
             given += [Given(image, image, named=False) for image in images_in(path.resolve())]
         else:

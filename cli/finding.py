@@ -12,14 +12,14 @@ from nearpix.cli import examples, options, output, results, terminal
 from nearpix.cli.indexing import folder_archive
 from nearpix.cli.output import counted
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.images.decoding import Box
-from nearpix.retrieval.searching.queries import Indexed
-from nearpix.retrieval.searching.ranking import Options
+from nearpix.retrieval.search.queries import Indexed
+from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
     from nearpix.retrieval.drawing.pictures import Tile
-    from nearpix.retrieval.local.duplicates import Group
-    from nearpix.retrieval.local.locate import Located
+    from nearpix.retrieval.duplicates.groups import Group
+    from nearpix.retrieval.search.locate import Located
 
 _SIDE = 300
 _MOST_GROUPS_DRAWN = 30
@@ -108,7 +108,7 @@ def duplicates(
             against=keepers if others else None, threshold=threshold, progress=progress
         )
     if extras:
-        from nearpix.retrieval.local.extras import extras as deletable
+        from nearpix.retrieval.duplicates.extras import extras as deletable
 
         paths = deletable(groups, (path for place in (keepers, *others) for path in place.paths()))
         if style == "json" and not null:

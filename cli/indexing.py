@@ -13,7 +13,7 @@ from nearpix.retrieval import Archive
 from nearpix.retrieval.settings import Settings
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.indexing.ingest import Report
+    from nearpix.retrieval.ingest.run import Report
 
 COUNTS = ("added", "updated", "moved", "missing", "unchanged")
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from nearpix.retrieval import UsageError
-from nearpix.retrieval.images.decoding import Box
 from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
     from nearpix.retrieval.recognition import Recipe

@@ -10,10 +10,10 @@ from typer import Option
 from nearpix.cli import examples, options, output, results
 from nearpix.cli.indexing import folder_archive, run_ingest
 from nearpix.retrieval import Archive, Ranking, UsageError
-from nearpix.retrieval.images import samples
-from nearpix.retrieval.images.decoding import Box
-from nearpix.retrieval.method import Method
-from nearpix.retrieval.searching.ranking import Options
+from nearpix.retrieval.comparison import Method
+from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.sources import samples
+from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
     from nearpix.retrieval.drawing.pictures import Tile

@@ -10,7 +10,7 @@ from nearpix.eval.names import Names
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import folders
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.sources.walk import images_in
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from nearpix.eval import labels
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import folders
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.sources.walk import images_in
 
 SIMPLICITY = (
     *("people", "beach", "buildings", "buses", "dinosaurs"),

@@ -12,8 +12,8 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import Archive, folders
-from nearpix.retrieval.searching import fitting
-from nearpix.retrieval.sets import Reader
+from nearpix.retrieval.measures.sets import Reader
+from nearpix.retrieval.search import fitting
 from nearpix.retrieval.settings import Settings
 
 Progress = Callable[[int, int], None]

@@ -11,8 +11,8 @@ from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.method import Method
-from nearpix.retrieval.searching.ranking import Options
+from nearpix.retrieval.comparison import Method
+from nearpix.retrieval.search.ranking import Options
 from nearpix.retrieval.settings import Settings
 
 THRESHOLD = 0.6

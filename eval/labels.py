@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nearpix.eval.names import Names, folded
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.images.formats import SUFFIXES
+from nearpix.retrieval.sources.formats import SUFFIXES
 
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target")
 MOST_BYTES = 256 << 20

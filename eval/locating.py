@@ -11,8 +11,8 @@ from nearpix.eval.described import Work, described
 from nearpix.eval.tasks import Outcome
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import folders
-from nearpix.retrieval.indexing.walk import images_in
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.walk import images_in
 
 
 def evaluate(place: Path, settings: Settings, work: Work) -> Outcome:

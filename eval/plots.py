@@ -14,7 +14,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval import describe
 from nearpix.retrieval.drawing import pictures
 from nearpix.retrieval.drawing.pictures import Tile
-from nearpix.retrieval.images.formats import ImageError
+from nearpix.retrieval.sources.formats import ImageError
 from nearpix.retrieval.text import printable
 
 CONFUSION_DEPTH = 10

@@ -13,8 +13,8 @@ from nearpix.eval.protocols import Protocol, Trial
 from nearpix.eval.systems import System
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.searching.queries import Query
-from nearpix.retrieval.searching.search import Search
+from nearpix.retrieval.search.queries import Query
+from nearpix.retrieval.search.search import Search
 
 KEPT_RANKS = 1000
 RECALL_DEPTH = 20

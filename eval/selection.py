@@ -15,9 +15,9 @@ from nearpix.eval import datasets
 from nearpix.eval.described import Work, described, reader
 from nearpix.eval.tasks import Outcome
 from nearpix.index.arrays import Array
-from nearpix.retrieval.probes import CLASSIC
-from nearpix.retrieval.searching import fitting
-from nearpix.retrieval.sets.classic import ClassicSets
+from nearpix.retrieval.descriptors.probes import CLASSIC
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets
+from nearpix.retrieval.search import fitting
 from nearpix.retrieval.settings import Settings
 
 SYMBOLS, NEIGHBOURS, SAMPLED, SUBSET = 8, 10, 500, 6

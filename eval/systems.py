@@ -19,15 +19,15 @@ from nearpix.index.errors import NearpixError
 from nearpix.index.paths import PathTable
 from nearpix.index.snapshot import Draft
 from nearpix.retrieval import Archive
+from nearpix.retrieval.comparison import Method, Probes
 from nearpix.retrieval.description import load
 from nearpix.retrieval.measures import MEASURES
-from nearpix.retrieval.method import Method, Probes
-from nearpix.retrieval.searching import fitting
-from nearpix.retrieval.searching.queries import Query
-from nearpix.retrieval.searching.ranking import Options
-from nearpix.retrieval.searching.search import Search
-from nearpix.retrieval.sets import Reader, Sets
-from nearpix.retrieval.sets.learned import EuclideanSets
+from nearpix.retrieval.measures.sets import Reader, Sets
+from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
+from nearpix.retrieval.search import fitting
+from nearpix.retrieval.search.queries import Query
+from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.search.search import Search
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
 

@@ -4,7 +4,7 @@ from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval.archive import Archive
 from nearpix.retrieval.description import Description, describe
 from nearpix.retrieval.pairs import compare, fragments
-from nearpix.retrieval.searching.ranking import Ranking, Result
+from nearpix.retrieval.search.ranking import Ranking, Result
 
 __all__ = [
     "Archive",

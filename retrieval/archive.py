@@ -15,24 +15,24 @@ from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import UsageError
 from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval import folders
+from nearpix.retrieval.comparison import Method, Probes
 from nearpix.retrieval.description import Description
-from nearpix.retrieval.images.decoding import WORKING_PIXELS, Box, Picture
-from nearpix.retrieval.indexing import upkeep
-from nearpix.retrieval.method import Method, Probes
-from nearpix.retrieval.searching.caches import KINDS, Caches
-from nearpix.retrieval.searching.queries import Indexed
-from nearpix.retrieval.searching.ranking import Options, Ranking, Result
-from nearpix.retrieval.searching.search import Search
-from nearpix.retrieval.searching.store import Example
+from nearpix.retrieval.ingest import upkeep
+from nearpix.retrieval.search.caches import KINDS, Caches
+from nearpix.retrieval.search.queries import Indexed
+from nearpix.retrieval.search.ranking import Options, Ranking, Result
+from nearpix.retrieval.search.search import Search
+from nearpix.retrieval.search.store import Example
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Box, Picture
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.indexing.ingest import Progress, Report
-    from nearpix.retrieval.local.duplicates import Group
-    from nearpix.retrieval.local.locate import Located
+    from nearpix.retrieval.duplicates.groups import Group
+    from nearpix.retrieval.ingest.run import Progress, Report
     from nearpix.retrieval.recognition.labelling import Classified
     from nearpix.retrieval.recognition.model import Model
-    from nearpix.retrieval.searching.export import Vectors
+    from nearpix.retrieval.search.export import Vectors
+    from nearpix.retrieval.search.locate import Located
 
 Folder = str | os.PathLike[str]
 
@@ -68,7 +68,7 @@ class Archive:
         progress: "Progress | None" = None,
     ) -> "Report":
         """Add folders, or with none, refresh those that the index knows."""
-        from nearpix.retrieval.indexing.ingest import Ingest
+        from nearpix.retrieval.ingest.run import Ingest
 
         chosen = None if probes is None else Probes.parse(probes)
         plugin = chosen and chosen.plugin
@@ -122,7 +122,7 @@ class Archive:
             among = labelled_rows(search, asked.label)
         if not asked.fold:
             return search.rank(query, method, asked, good, bad, among)
-        from nearpix.retrieval.local.folding import folded
+        from nearpix.retrieval.duplicates.folding import folded
 
         return folded(
             search,
@@ -140,7 +140,7 @@ class Archive:
         under: Folder | None = None,
     ) -> list["Located"]:
         """The images that show this object, crop or copy, with outlines. It may be none."""
-        from nearpix.retrieval.local.locate import locate
+        from nearpix.retrieval.search.locate import locate
 
         search, options = self.search(), Options(top=top, include_self=include_self, under=under)
         return locate(search, self.filed(), search.identify(image, box), options)
@@ -153,7 +153,7 @@ class Archive:
         progress: "Progress | None" = None,
     ) -> list["Group"]:
         """Disjoint groups of copies. With `against`, those of its images that are also here."""
-        from nearpix.retrieval.local import duplicates
+        from nearpix.retrieval.duplicates import groups as duplicates
 
         Options(threshold=threshold)
         sides = [(one.search(), one.filed()) for one in (against, self) if one is not None]
@@ -161,7 +161,7 @@ class Archive:
 
     def outliers(self, *, top: int = 10, under: Folder | None = None) -> Ranking:
         """The images least like any other, each with the nearness of its nearest."""
-        from nearpix.retrieval.searching.outliers import outliers
+        from nearpix.retrieval.search.outliers import outliers
 
         options = Options(top=top, under=under)
         return outliers(self.search(), self.method(options), options)
@@ -246,13 +246,13 @@ class Archive:
 
     def vectors(self, probes: str | None = None) -> "Vectors":
         """Every file's path and whole-image vector, of learned or classic probes."""
-        from nearpix.retrieval.searching import export
+        from nearpix.retrieval.search import export
 
         return export.vectors(*self._exportable(probes))
 
     def export(self, out: Folder, probes: str | None = None) -> int:
         """Write paths, hashes, sizes and vectors as Parquet or NPZ. Returns the count of files."""
-        from nearpix.retrieval.searching import export
+        from nearpix.retrieval.search import export
 
         return export.export(*self._exportable(probes), Path(out))
 

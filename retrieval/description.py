@@ -8,16 +8,16 @@ import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import probes, segmenters
-from nearpix.retrieval.images import decoding, formats
-from nearpix.retrieval.images.decoding import Picture
-from nearpix.retrieval.images.formats import ImageError
-from nearpix.retrieval.sets import learned_classes
+from nearpix.retrieval import segmenters
+from nearpix.retrieval.descriptors import learned_classes, probes
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources import decoding, formats
+from nearpix.retrieval.sources.decoding import Picture
+from nearpix.retrieval.sources.formats import ImageError
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.model.runtime import Tokens
-    from nearpix.retrieval.segmenters.grid import Grid
+    from nearpix.retrieval.descriptors.grid import Grid
+    from nearpix.retrieval.encoders.runtime import Tokens
 
 THUMBNAIL_SIDE = 144
 Source = str | os.PathLike[str] | bytes | Array | Image.Image | Picture
@@ -36,7 +36,7 @@ class Description:
 
     @cached_property
     def grid(self) -> "Grid":
-        from nearpix.retrieval.segmenters import grid
+        from nearpix.retrieval.descriptors import grid
 
         return grid.cut(self.rgb, self.settings.patch)
 
@@ -48,21 +48,21 @@ class Description:
     @cached_property
     def classes(self) -> Array:
         """The patches' tolerance classes: `centre`, `size` and `radius`."""
-        from nearpix.retrieval.sets import classic_classes
+        from nearpix.retrieval.descriptors import classic_classes
 
         return classic_classes.summarise(self.patches)
 
     @cached_property
     def regions(self) -> Array:
         """The segmenter's regions, at a third of the working size: `rgb`, `texture` and `area`."""
-        from nearpix.retrieval.regions import describe_regions, reduced
+        from nearpix.retrieval.descriptors.regions import describe_regions, reduced
 
         small = reduced(self.rgb, 3)
         return describe_regions(small, segmenters.cut(self, small, self.settings.method))
 
     @cached_property
     def histograms(self) -> Array:
-        from nearpix.retrieval.histograms import describe_histograms
+        from nearpix.retrieval.descriptors.histograms import describe_histograms
 
         return describe_histograms(self.grid, self.patches, self.regions)
 
@@ -73,7 +73,7 @@ class Description:
 
     @cached_property
     def tokens(self) -> "Tokens":
-        from nearpix.retrieval.model import runtime
+        from nearpix.retrieval.encoders import runtime
 
         return runtime.tokens(self.picture, self.settings.detail)
 
@@ -82,7 +82,7 @@ class Description:
         """The most unique local features: `place`, `size`, `angle` and `levels`."""
         import cv2
 
-        from nearpix.retrieval.local import mops
+        from nearpix.retrieval.descriptors import mops
 
         return mops.for_index(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)).packed()
 

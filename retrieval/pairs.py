@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
+from nearpix.retrieval.comparison import Method, Probes
 from nearpix.retrieval.description import Source, describe, load
 from nearpix.retrieval.measures import LIMITED, MEASURES
-from nearpix.retrieval.method import Method, Probes
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.local.fragments import Fragment
+    from nearpix.retrieval.matching.fragments import Fragment
 
 
 def compare(
@@ -36,7 +36,7 @@ def compare(
 
 def fragments(a: Source, b: Source) -> list["Fragment"]:
     """The objects that both images show, however many, each with its two outlines."""
-    from nearpix.retrieval.local.fragments import PIXELS, shared_fragments
+    from nearpix.retrieval.matching.fragments import PIXELS, shared_fragments
 
     return shared_fragments(load(a, None, PIXELS), load(b, None, PIXELS))
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.sets import Sets
+from nearpix.retrieval.measures.sets import Sets
 
 
 def is_plugin(name: str | None) -> bool:

@@ -8,8 +8,9 @@ from PIL import Image
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval import probes, segmenters
+from nearpix.retrieval import segmenters
 from nearpix.retrieval.description import Description, Source, load
+from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.drawing import overlays
 from nearpix.retrieval.settings import Settings
 
@@ -47,8 +48,8 @@ class Segmentation:
         at = int(y * height / picture.height), int(x * width / picture.width)
         if self.method != "tolerance":
             return np.asarray(self.labels == self.labels[at])
+        from nearpix.retrieval.descriptors import taxicab
         from nearpix.retrieval.segmenters import classes
-        from nearpix.retrieval.sets import taxicab
 
         # Together, the maximal cliques that hold a patch are just its ε-neighbourhood.
         values, periods, epsilon = classes.measured(

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from nearpix.cli import main, output
 from nearpix.retrieval import Archive
-from nearpix.retrieval.indexing import workers
+from nearpix.retrieval.ingest import workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

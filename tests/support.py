@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from nearpix.retrieval.images import samples
+from nearpix.retrieval.sources import samples
 
 NEARPIX = str(Path(sys.executable).with_name("nearpix"))
 PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")

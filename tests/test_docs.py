@@ -10,7 +10,8 @@ from types import ModuleType
 import pytest
 
 from nearpix.cli.main import COMMANDS
-from nearpix.retrieval import Archive, probes
+from nearpix.retrieval import Archive
+from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.segmenters import SEGMENTERS
 

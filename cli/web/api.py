@@ -16,9 +16,9 @@ from nearpix.cli.web.guard import Guard
 from nearpix.cli.web.state import PREVIEW_PIXELS, Duplicates, Examples
 from nearpix.retrieval import Archive, NearpixError, Result, UsageError, pairs
 from nearpix.retrieval.drawing import overlays
-from nearpix.retrieval.images.formats import ImageError
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.plugins import is_plugin
+from nearpix.retrieval.sources.formats import ImageError
 from nearpix.retrieval.text import printable
 
 MOST_UPLOAD_BYTES = 100 << 20

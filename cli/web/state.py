@@ -9,10 +9,10 @@ from fastapi import HTTPException
 
 from nearpix.retrieval import Archive, Description, NearpixError
 from nearpix.retrieval.description import load
-from nearpix.retrieval.searching.queries import Indexed
+from nearpix.retrieval.search.queries import Indexed
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.local.duplicates import Group
+    from nearpix.retrieval.duplicates.groups import Group
 
 MOST_UPLOADS = 16
 PREVIEW_PIXELS = 1_000_000

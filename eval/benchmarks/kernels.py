@@ -9,11 +9,11 @@ from scipy.spatial.distance import cdist
 
 from nearpix.eval.benchmarks.plain import texture
 from nearpix.eval.benchmarks.timing import markdown, median_seconds
-from nearpix.retrieval import Description, describe, probes
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval import Description, describe
+from nearpix.retrieval.descriptors import grid, probes
 from nearpix.retrieval.measures import MEASURES, nearness
-from nearpix.retrieval.segmenters import grid
-from nearpix.retrieval.sets.classic import ClassicSets
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets
+from nearpix.retrieval.sources.walk import images_in
 
 
 def main(folder: Path) -> None:

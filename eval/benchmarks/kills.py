@@ -13,11 +13,11 @@ import typer
 
 from nearpix.eval.benchmarks.timing import markdown, timed
 from nearpix.retrieval import Archive
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.sources.walk import images_in
 
 # Small batches, each one published, so that many kills land inside a write.
 _INGEST = (
-    "from nearpix.retrieval.indexing import ingest; from nearpix.cli.main import main;"
+    "from nearpix.retrieval.ingest import run as ingest; from nearpix.cli.main import main;"
     "ingest.fitting.ALWAYS_REFIT_ROWS = 0;"
     "ingest.BATCH_FILES = 8; ingest.PUBLISH_SECONDS = 0; ingest.PUBLISH_SHARE = 0.5; main()"
 )

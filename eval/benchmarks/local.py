@@ -22,9 +22,9 @@ from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
 from nearpix.retrieval import Archive, folders, fragments
 from nearpix.retrieval.description import load
-from nearpix.retrieval.indexing.walk import images_in
-from nearpix.retrieval.local import geometry, views
-from nearpix.retrieval.local.locate import sightings
+from nearpix.retrieval.matching import geometry, views
+from nearpix.retrieval.search.locate import sightings
+from nearpix.retrieval.sources.walk import images_in
 
 app = typer.Typer()
 

@@ -11,7 +11,7 @@ from nearpix.eval.benchmarks import baseline
 from nearpix.eval.benchmarks.timing import markdown
 from nearpix.eval.experiment import Plan, evaluate
 from nearpix.eval.scoring import Scores
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.sources.walk import images_in
 
 _OURS = {
     "default, no context": Plan(context=False),

@@ -24,10 +24,10 @@ from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores, score
 from nearpix.index.catalogue import DESCRIPTIONS
 from nearpix.retrieval import Archive, Description, describe
-from nearpix.retrieval.searching import fitting
-from nearpix.retrieval.searching.caches import restricted
-from nearpix.retrieval.searching.ranking import Options
-from nearpix.retrieval.searching.search import CANDIDATES, Search
+from nearpix.retrieval.search import fitting
+from nearpix.retrieval.search.caches import restricted
+from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.search.search import CANDIDATES, Search
 from nearpix.retrieval.settings import Settings
 
 app = typer.Typer()

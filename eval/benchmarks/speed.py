@@ -10,8 +10,8 @@ import typer
 
 from nearpix.eval.benchmarks import baseline
 from nearpix.eval.benchmarks.timing import NEARPIX, markdown, timed
-from nearpix.retrieval.images import samples
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.sources import samples
+from nearpix.retrieval.sources.walk import images_in
 
 
 def main(

@@ -12,9 +12,9 @@ import PIL.Image
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import DESCRIPTIONS, Change, File, Image
 from nearpix.retrieval import Archive
-from nearpix.retrieval.indexing.walk import images_in
-from nearpix.retrieval.sets import learned_classes
+from nearpix.retrieval.descriptors import learned_classes
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.walk import images_in
 from nearpix.retrieval.vectors import unit
 
 NOISE = 0.3

@@ -11,12 +11,13 @@ from PIL import Image
 
 from nearpix.eval.benchmarks.timing import markdown, median_seconds
 from nearpix.index.arrays import Array
-from nearpix.retrieval import describe, probes
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval import describe
+from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.measures.cliques import tnm_cliques
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 from nearpix.retrieval.segmenters import palette
 from nearpix.retrieval.segmenters.watershed import watershed
-from nearpix.retrieval.sets.classic import ClassicSets
+from nearpix.retrieval.sources.walk import images_in
 
 
 def main(folder: Path) -> None:

@@ -23,15 +23,15 @@ from nearpix.eval.benchmarks import baseline, plain, race, synthetic
 from nearpix.eval.benchmarks.race import Cost, plainly, row, typical
 from nearpix.eval.benchmarks.timing import markdown, seconds, timed
 from nearpix.retrieval import Archive, compare, describe, fragments
-from nearpix.retrieval.images import samples
-from nearpix.retrieval.indexing.walk import images_in
+from nearpix.retrieval.comparison import Probes
 from nearpix.retrieval.measures import MEASURES
-from nearpix.retrieval.method import Probes
 from nearpix.retrieval.recognition import Model
-from nearpix.retrieval.searching.queries import Indexed
+from nearpix.retrieval.search.queries import Indexed
 from nearpix.retrieval.segmentation import segment
 from nearpix.retrieval.segmenters import SEGMENTERS
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources import samples
+from nearpix.retrieval.sources.walk import images_in
 
 Rows = Iterator[list[str]]
 SAMPLE = 10

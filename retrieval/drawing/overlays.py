@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.drawing import pictures
-from nearpix.retrieval.images.decoding import Picture
 from nearpix.retrieval.segmenters import stretched
+from nearpix.retrieval.sources.decoding import Picture
 
 SIDE = 768
 

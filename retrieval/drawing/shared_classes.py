@@ -5,12 +5,11 @@ from scipy.optimize import linear_sum_assignment
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval import probes
+from nearpix.retrieval.comparison import Probes
 from nearpix.retrieval.description import Description
-from nearpix.retrieval.method import Probes
+from nearpix.retrieval.descriptors import classic_classes, learned_classes, probes, taxicab
+from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
 from nearpix.retrieval.segmenters import classes
-from nearpix.retrieval.sets import classic_classes, learned_classes, taxicab
-from nearpix.retrieval.sets.learned import EuclideanSets
 
 MOST_SHOWN = 8
 

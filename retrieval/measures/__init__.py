@@ -14,7 +14,7 @@ from nearpix.retrieval.measures import (
     tolerance,
     whole,
 )
-from nearpix.retrieval.sets import Sets
+from nearpix.retrieval.measures.sets import Sets
 
 Measure = Callable[[Sets, Sets, float], Array]
 

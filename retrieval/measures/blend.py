@@ -5,9 +5,9 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.retrieval.measures.hausdorff import modified_hausdorff
 from nearpix.retrieval.measures.mahalanobis import mahalanobis
+from nearpix.retrieval.measures.sets import Sets
 from nearpix.retrieval.measures.tolerance import tnm
 from nearpix.retrieval.measures.whole import cosine, histogram
-from nearpix.retrieval.sets import Sets
 
 
 def blend(x: Sets, ys: Sets, epsilon: float) -> Array:

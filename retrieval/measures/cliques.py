@@ -4,7 +4,7 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.sets import Sets
+from nearpix.retrieval.measures.sets import Sets
 
 MOST_CLIQUES = 250_000
 MOST_PARTS = 4096

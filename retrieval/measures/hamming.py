@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.sets import Sets
+from nearpix.retrieval.measures.sets import Sets
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 

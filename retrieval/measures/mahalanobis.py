@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.sets import Sets
+from nearpix.retrieval.measures.sets import Sets
 
 RIDGE = 1e-5
 MOST_FOR_FULL_COVARIANCE = 64

@@ -6,7 +6,7 @@ For a part of either image, with weight w, let a and b be the weight of X and of
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.sets import Sets
+from nearpix.retrieval.measures.sets import Sets
 
 # Sums of the same weights in another order differ by about this much, which a root would magnify.
 _ROUNDING = 1e-6

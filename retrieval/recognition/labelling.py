@@ -11,8 +11,8 @@ from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Change
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.recognition.model import Model
-from nearpix.retrieval.searching import fitting
-from nearpix.retrieval.searching.store import Store
+from nearpix.retrieval.search import fitting
+from nearpix.retrieval.search.store import Store
 from nearpix.retrieval.text import printable
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.description import Description, Source, load
+from nearpix.retrieval.measures.sets import Reader
 from nearpix.retrieval.recognition.recipes import Fitted, Recipe
-from nearpix.retrieval.sets import Reader
 
 FORMAT = 1
 MOST_BYTES = 2 << 30

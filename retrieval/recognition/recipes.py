@@ -8,8 +8,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.sets import Reader
-from nearpix.retrieval.sets.learned import learned_sets
+from nearpix.retrieval.measures.sets import Reader
+from nearpix.retrieval.measures.sets.euclidean import learned_sets
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
 
@@ -113,7 +113,7 @@ class Recipe:
 
     def _regions(self, blobs: Iterable[Any]) -> list[Array]:
         """Each image's regions: colour without intensity (eqs. 2.14 and 2.15), and any texture."""
-        from nearpix.retrieval.regions import REGION
+        from nearpix.retrieval.descriptors.regions import REGION
 
         images = []
         for regions in (np.frombuffer(blob, REGION) for blob in blobs):

@@ -3,10 +3,9 @@
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import probes
 from nearpix.retrieval.description import Description
+from nearpix.retrieval.descriptors import learned_classes, probes
 from nearpix.retrieval.measures.hamming import cells
-from nearpix.retrieval.sets import learned_classes
 
 
 def each_patch(image: Description) -> Array:
@@ -21,7 +20,7 @@ def equivalence(image: Description, probes: str, epsilon: float) -> Array:
 
 def tolerance(image: Description, probes: str, epsilon: float) -> Array:
     """Tolerance classes overlap. This is a cover by preclasses, with each patch in just one."""
-    from nearpix.retrieval.sets import classic_classes
+    from nearpix.retrieval.descriptors import classic_classes
 
     values, periods, epsilon = measured(image, probes, epsilon)
     return on_pixels(image, classic_classes.cover(values, periods, epsilon, len(values))[0])

@@ -12,7 +12,7 @@ from support import draw_files
 from nearpix.eval import datasets, metrics, protocols
 from nearpix.eval.experiment import Plan, evaluate
 from nearpix.retrieval import Archive, NearpixError, compare
-from nearpix.retrieval.indexing import pipeline
+from nearpix.retrieval.ingest import pipeline
 from nearpix.retrieval.settings import MODEL_SHA256
 
 CUTS = ",".join(map(str, metrics.CUTS))

@@ -13,9 +13,9 @@ from PIL import Image, ImageCms, ImageDraw
 from support import drawing, photo
 
 from nearpix.retrieval import describe
-from nearpix.retrieval.images import decoding
-from nearpix.retrieval.images.decoding import decode
-from nearpix.retrieval.images.formats import ImageError, MissingExtraError
+from nearpix.retrieval.sources import decoding
+from nearpix.retrieval.sources.decoding import decode
+from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
 
 CLEAN = photo("chelsea.png", 200)
 GREY = np.asarray(CLEAN.convert("L"))

@@ -17,7 +17,8 @@ from support import NEARPIX, contents, draw_files, installed, names
 from nearpix.index import locks
 from nearpix.index.neighbours import Graph
 from nearpix.retrieval import Archive, NearpixError
-from nearpix.retrieval.indexing import ingest, pipeline
+from nearpix.retrieval.ingest import pipeline
+from nearpix.retrieval.ingest import run as ingest
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 # Slowed, so that it cannot finish before the test acts, and printing a line after each batch.
@@ -25,7 +26,7 @@ SMALL_BATCHES = """
 import signal, time
 from nearpix.cli.main import main
 from nearpix.index.catalogue import Catalogue
-from nearpix.retrieval.indexing import ingest
+from nearpix.retrieval.ingest import run as ingest
 
 def commit(self, change, real=Catalogue.commit):
     real(self, change)
@@ -143,7 +144,7 @@ def test_a_first_ingest_can_be_searched_from_its_start(photos, monkeypatch):
 
 def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypatch):
     def crashing(files, settings):
-        from nearpix.retrieval.indexing.workers import describe_files
+        from nearpix.retrieval.ingest.workers import describe_files
 
         if "2.png" in dict(files).values():
             os.kill(os.getpid(), signal.SIGSEGV)
@@ -158,7 +159,7 @@ def test_a_worker_that_dies_halfway_through_its_answer(photos, tmp_path, real_wo
     def dying(files, settings):
         from multiprocessing.connection import Connection
 
-        from nearpix.retrieval.indexing.workers import describe_files
+        from nearpix.retrieval.ingest.workers import describe_files
 
         def half_send(self, message):
             os.write(self.fileno(), len(message).to_bytes(4) + bytes(message[:100]))

@@ -13,8 +13,8 @@ from support import contents, draw_files, drawing, names
 
 from nearpix.index import database
 from nearpix.retrieval import Archive, NearpixError
-from nearpix.retrieval.images import formats
-from nearpix.retrieval.indexing import pipeline
+from nearpix.retrieval.ingest import pipeline
+from nearpix.retrieval.sources import formats
 
 
 def counts(report):

@@ -11,10 +11,12 @@ from support import PHOTOS, draw_files, drawing, names, photo
 
 from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive, UsageError, describe, fragments
-from nearpix.retrieval.images import samples
-from nearpix.retrieval.local import geometry, locate, mops, postings
-from nearpix.retrieval.local.fragments import affine_maps, decompose
-from nearpix.retrieval.local.mops import Keypoints
+from nearpix.retrieval.descriptors import mops
+from nearpix.retrieval.descriptors.mops import Keypoints
+from nearpix.retrieval.matching import geometry, inverted_file
+from nearpix.retrieval.matching.fragments import affine_maps, decompose
+from nearpix.retrieval.search import locate
+from nearpix.retrieval.sources import samples
 
 seeds = st.integers(0, 2**32)
 
@@ -123,12 +125,12 @@ def test_each_occurrence_gets_an_outline(tmp_path):
 
 
 def test_the_inverted_file_grows_in_segments(photos, archive, monkeypatch):
-    monkeypatch.setattr(postings, "SEGMENT_ROWS", 4)
+    monkeypatch.setattr(inverted_file, "SEGMENT_ROWS", 4)
     archive.locate(drawing(0))
     for name in PHOTOS[:3]:
         photo(name).save(photos / name)
         archive.ingest()
-        rows, _ = postings.vote(
+        rows, _ = inverted_file.vote(
             archive.filed(), Keypoints.unpack(describe(photo(name)).read("keypoints")[0])
         )
         assert rows[0] == len(archive.paths()) - 1
@@ -218,9 +220,9 @@ def test_a_slanted_view_is_found_once_it_is_squeezed(album, monkeypatch):
 
 def test_leaving_out_hopeless_votes_changes_no_others(album):
     query = mops.for_query(np.asarray(photo().convert("L")))
-    rows, votes = postings.vote(album.filed(), query)
+    rows, votes = inverted_file.vote(album.filed(), query)
     least = np.median(votes)
-    kept = dict(zip(*postings.vote(album.filed(), query, least=least), strict=True))
+    kept = dict(zip(*inverted_file.vote(album.filed(), query, least=least), strict=True))
     assert kept == dict(zip(rows[votes >= least], votes[votes >= least], strict=True))
     assert 1 < len(kept) < len(rows)
 

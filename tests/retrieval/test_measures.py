@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, directed_hausdorff
 from support import drawing, photo
 
-from nearpix.retrieval import compare, describe, probes
+from nearpix.retrieval import compare, describe
+from nearpix.retrieval.descriptors import classic_classes, learned_classes, probes
 from nearpix.retrieval.measures import MEASURES, nearness
-from nearpix.retrieval.sets import classic_classes, learned_classes
-from nearpix.retrieval.sets.classic import ClassicSets
-from nearpix.retrieval.sets.learned import EuclideanSets
+from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 
 CIRCULAR = np.isin(probes.CLASSIC, probes.CIRCULAR)
 seeds = st.integers(0, 2**32)

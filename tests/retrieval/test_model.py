@@ -9,9 +9,9 @@ from scipy.special import erf, softmax
 from support import PHOTOS, installed, photo
 
 from nearpix.retrieval import NearpixError, describe, folders
-from nearpix.retrieval.images.decoding import from_pillow
-from nearpix.retrieval.model import runtime, transformer, weights
+from nearpix.retrieval.encoders import runtime, transformer, weights
 from nearpix.retrieval.settings import DETAILS, Detail
+from nearpix.retrieval.sources.decoding import from_pillow
 
 
 @pytest.fixture(scope="module")

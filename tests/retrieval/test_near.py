@@ -12,14 +12,15 @@ from PIL import Image
 from skimage.color import rgb2luv
 from support import drawing, photo
 
-from nearpix.retrieval import Archive, NearpixError, compare, describe, probes
+from nearpix.retrieval import Archive, NearpixError, compare, describe
+from nearpix.retrieval.comparison import Probes
+from nearpix.retrieval.descriptors import grid, probes
 from nearpix.retrieval.drawing.shared_classes import shared_classes
 from nearpix.retrieval.measures import MEASURES, nearness
 from nearpix.retrieval.measures.bron_kerbosch import clique_weights
-from nearpix.retrieval.method import Probes
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 from nearpix.retrieval.segmentation import segment
-from nearpix.retrieval.segmenters import SEGMENTERS, grid, palette
-from nearpix.retrieval.sets.classic import ClassicSets
+from nearpix.retrieval.segmenters import SEGMENTERS, palette
 
 seeds = st.integers(0, 2**32)
 RADIAL = {

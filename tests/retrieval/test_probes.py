@@ -10,9 +10,9 @@ from scipy import ndimage
 from skimage.feature import graycomatrix
 from support import photo
 
-from nearpix.retrieval import UsageError, probes
-from nearpix.retrieval.histograms import _patterns, lattice
-from nearpix.retrieval.segmenters import grid
+from nearpix.retrieval import UsageError
+from nearpix.retrieval.descriptors import grid, probes
+from nearpix.retrieval.descriptors.histograms import _patterns, lattice
 
 
 def plain_colour(rgb, grey):

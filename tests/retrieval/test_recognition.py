@@ -9,7 +9,8 @@ from sklearn.svm import SVC
 from support import PHOTOS, crop, names
 
 from nearpix.eval import annotations, selection
-from nearpix.retrieval import Archive, NearpixError, probes
+from nearpix.retrieval import Archive, NearpixError
+from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.recognition import Model, Recipe, train, training
 from nearpix.retrieval.recognition.model import reader_of
 

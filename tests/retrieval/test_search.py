@@ -13,8 +13,8 @@ from support import crop, draw_files, drawing, names
 from nearpix.index.snapshot import Draft
 from nearpix.retrieval import Archive, NearpixError, UsageError, compare, describe
 from nearpix.retrieval.measures import MEASURES
-from nearpix.retrieval.searching import context, fitting
-from nearpix.retrieval.searching.context import Links
+from nearpix.retrieval.search import context, fitting
+from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.vectors import unit
 
 CAT = describe(crop("chelsea.png", 99))

@@ -10,7 +10,7 @@ from support import contents, draw_files, names
 from nearpix.index import database
 from nearpix.index.catalogue import Catalogue
 from nearpix.retrieval import Archive, NearpixError
-from nearpix.retrieval.indexing import ingest
+from nearpix.retrieval.ingest import run as ingest
 
 
 def test_relocate_keeps_every_description(archive, photos, tmp_path):

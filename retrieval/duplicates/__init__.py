@@ -1,0 +1,1 @@
+"""Groups of copies, and which of their files can be deleted."""

@@ -1,0 +1,51 @@
+"""Showing the copies of one picture as one result."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from nearpix.retrieval.matching import copies, views
+from nearpix.retrieval.search.ranking import Ranking
+from nearpix.retrieval.search.search import Search
+
+# A result is tested against only this many earlier ones: those with the nearest vectors.
+SUSPECTS = 2
+
+
+def folded(search: Search, rank: Callable[[int], Ranking], top: int) -> Ranking:
+    """The best `top` pictures, from `rank(count)`. Each stands for its copies among the results."""
+    count, verdicts = 2 * top, dict[tuple[int, int], bool]()
+    while True:
+        ranking = rank(count)
+        rows, ids = search.paths.rows[ranking.files], ranking.images.tolist()
+        if not len(rows):
+            return ranking
+        seen = views.stored(search.catalogue, ranking.images)
+        vectors = search.snapshot["vectors"][rows]
+        shown: dict[int, list[Path]] = {}
+        for place, result in enumerate(ranking):
+            for other in sorted(shown, key=lambda other: -vectors[other] @ vectors[place])[
+                :SUSPECTS
+            ]:
+                pair = ids[other], ids[place]
+                if pair not in verdicts:
+                    verdicts[pair] = (
+                        pair[0] == pair[1]
+                        or copies.likeness(seen[other], seen[place]) >= copies.THRESHOLD
+                    )
+                if verdicts[pair]:
+                    shown[other].append(result.path)
+                    break
+            else:
+                shown[place] = []
+        if len(shown) >= top or len(ranking) < count:
+            kept = np.array(list(shown)[:top])
+            columns = (
+                ranking.files[kept],
+                ranking.nearness[kept],
+                ranking.scores[kept],
+                ranking.images[kept],
+            )
+            return Ranking(ranking.paths, *columns, [tuple(shown[place]) for place in kept])
+        count *= 2

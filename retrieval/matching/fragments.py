@@ -1,0 +1,194 @@
+"""The objects that two otherwise different images share (Paradowski and Śluzek, chapter 9).
+
+Each triangle of matched keypoints gives an affine map. One object's triangles give the same map,
+so the maps, decomposed into turns, scales and a shift, pile up in one place of a histogram.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.matching import geometry
+from nearpix.retrieval.sources.decoding import Picture
+
+PIXELS = 800 * 600
+NEIGHBOURS = 24
+SIDES = 0.01, 0.4
+LEAST_SINE = 0.25
+LEAST_TRIANGLES = 6
+LEAST_MATCHES = 7
+# The bins of γ, θ, the two linearised scales and the shift. Shifts are shares of the diagonal.
+BINS = np.array([np.pi / 45, np.pi / 6, 0.1, 0.1, 0.02, 0.02])
+_CIRCLES = np.array([90, 6, 1024, 1024, 1024, 1024])
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """Its outline in the pixels of each image, and how many keypoint pairs it rests on."""
+
+    outline_a: list[tuple[float, float]]
+    outline_b: list[tuple[float, float]]
+    matches: int
+
+
+def shared_fragments(a: Picture, b: Picture) -> list[Fragment]:
+    ours, theirs = _mutual_matches(a, b)
+    corners = _triangles(ours, theirs)
+    if not len(corners):
+        return []
+    centre = geometry.frame(a.width, a.height).mean()
+    peaks = _peaks(
+        np.rint(decompose(*affine_maps(ours[corners] - centre, theirs[corners])) / BINS).astype(int)
+    )
+    groups = [np.unique(corners[peaks == peak]) for peak in np.unique(peaks[peaks >= 0])]
+    fragments = []
+    for group in _merged([g for g in groups if len(g) >= 5], ours, theirs):
+        group = _without_strays(group, ours, theirs)
+        if len(group) >= LEAST_MATCHES and not _is_needle(geometry.hull(ours[group])):
+            outlines = [
+                geometry.in_pixels(geometry.hull(points[group]), p.width, p.height)
+                for points, p in ((ours, a), (theirs, b))
+            ]
+            fragments.append(Fragment(outlines[0], outlines[1], len(group)))
+    return sorted(fragments, key=lambda fragment: -fragment.matches)
+
+
+def affine_maps(ours: Array, theirs: Array) -> tuple[Array, Array]:
+    """The linear part and the shift that take each triangle, three complex corners, to its mate."""
+    source = np.stack([ours.real, ours.imag, np.ones(ours.shape)], axis=2)
+    maps = np.linalg.solve(source, np.stack([theirs.real, theirs.imag], axis=2))
+    return maps[:, :2].swapaxes(1, 2), maps[:, 2]
+
+
+def decompose(linear: Array, shift: Array) -> Array:
+    """γ, θ, zx, zy and the shift, where linear = Rot(γ)·Rot(−θ)·S·Rot(θ) (eqs. 17 to 21).
+
+    This is the SVD of a 2 × 2 matrix in closed form: the map is z → p·z + q·z̄, and its singular
+    values are |p| ± |q|.
+    """
+    (a, b), (c, d) = linear.transpose(1, 2, 0)
+    p, q = (a + d + 1j * (c - b)) / 2, (a - d + 1j * (c + b)) / 2
+    scales = np.array([np.abs(p) + np.abs(q), np.abs(np.abs(p) - np.abs(q))]).clip(1e-3, 1e3)
+    # Equal scales have no axis, and noise would scatter θ over all its bins.
+    theta = np.where(np.abs(q) > 0.04 * np.abs(p), np.angle(p * q.conj()) / 2 % np.pi, 0)
+    return np.column_stack(
+        [np.angle(p), theta, *np.where(scales >= 1, scales - 1, 1 - 1 / scales), shift]
+    )
+
+
+def _mutual_matches(a: Picture, b: Picture) -> tuple[Array, Array]:
+    with ThreadPoolExecutor(2) as pool:
+        (ours, x), (theirs, y) = pool.map(_sift, (a, b))
+    if not len(ours) or not len(theirs):
+        return np.empty(0, complex), np.empty(0, complex)
+    cosines = x @ y.T
+    mates = cosines.argmax(axis=1)
+    mutual = np.flatnonzero(cosines.argmax(axis=0)[mates] == np.arange(len(ours)))
+    # Pairs at one spot would vote for each other. The chapter shares a weight; one of them does.
+    spots = np.round(np.column_stack([ours[mutual], theirs[mates[mutual]]]) / 0.005)
+    mutual = mutual[np.unique(spots.view(float), axis=0, return_index=True)[1]]
+    return ours[mutual], theirs[mates[mutual]]
+
+
+def _sift(picture: Picture) -> tuple[Array, Array]:
+    grey = picture.working_grey(PIXELS)
+    points, vectors = cv2.SIFT.create(4000, contrastThreshold=0.02).detectAndCompute(grey, None)
+    if not points:
+        return np.empty(0, complex), np.empty((0, 128))
+    places = np.array([complex(*point.pt) for point in points]) / np.hypot(*grey.shape)
+    return places, np.sqrt(vectors / np.maximum(vectors.sum(axis=1, keepdims=True), 1))
+
+
+def _triangles(ours: Array, theirs: Array) -> Array:
+    """Triples of matches that are neighbours in both images, and well shaped in both."""
+    if len(ours) < LEAST_MATCHES:
+        return np.empty((0, 3), int)
+    both = np.hstack([geometry.pairs(ours), geometry.pairs(theirs)])
+    near = KDTree(both).query(both, min(NEIGHBOURS + 1, len(both)))[1][:, 1:]
+    second, third = np.triu_indices(near.shape[1], 1)
+    corners = np.column_stack(
+        [
+            np.repeat(np.arange(len(both)), len(second)),
+            near[:, second].ravel(),
+            near[:, third].ravel(),
+        ]
+    )
+    senses = []
+    for points in (ours, theirs):
+        sides = points[corners] - points[np.roll(corners, 1, axis=1)]
+        lengths, twice_area = np.sort(np.abs(sides)), (sides[:, 0].conj() * sides[:, 1]).imag
+        sound = (lengths[:, 0] > SIDES[0]) & (lengths[:, 2] < SIDES[1])
+        senses.append(
+            np.sign(twice_area)
+            * (sound & (np.abs(twice_area) > LEAST_SINE * lengths[:, 1] * lengths[:, 2]))
+        )
+    corners = np.sort(corners[senses[0] * senses[1] > 0])
+    return corners[np.unique(corners @ len(both) ** np.arange(3), return_index=True)[1]]
+
+
+def _peaks(cells: Array) -> Array:
+    """For each map, its group of full bins that touch along an axis, or −1.
+
+    Only the bins in use exist, each under a key that its six indices hash to.
+    """
+
+    def keys(indices: Array) -> Array:
+        return np.asarray(np.ravel_multi_index(tuple(indices.T), _CIRCLES, mode="wrap"))
+
+    used, first, members, counts = np.unique(keys(cells), True, True, True)
+    full = np.flatnonzero(counts >= LEAST_TRIANGLES)
+    labels = np.full(len(used), -1)
+    if len(full):
+        beside = np.array([keys(cells[first[full]] + step) for step in np.eye(6, dtype=int)])
+        places = np.searchsorted(used[full], beside).clip(max=len(full) - 1)
+        touching = used[full][places] == beside
+        edges = np.ones(touching.sum()), (np.nonzero(touching)[1], places[touching])
+        labels[full] = connected_components(
+            coo_array(edges, shape=(len(full),) * 2), directed=False
+        )[1]
+    return np.asarray(labels[members])
+
+
+def _merged(groups: list[Array], ours: Array, theirs: Array) -> list[Array]:
+    """Join groups that share matches, or whose outlines overlap by half in both images."""
+
+    def one_object(g: Array, h: Array) -> bool:
+        if len(np.intersect1d(g, h)) >= 3:
+            return True
+        hulls = [(geometry.hull(points[g]), geometry.hull(points[h])) for points in (ours, theirs)]
+        return all(
+            geometry.shared_area(x, y) >= min(geometry.area(x), geometry.area(y)) / 2
+            for x, y in hulls
+        )
+
+    objects: list[Array] = []
+    for group in sorted(groups, key=len, reverse=True):
+        while (
+            same := next((i for i, o in enumerate(objects) if one_object(o, group)), None)
+        ) is not None:
+            group = np.union1d(group, objects.pop(same))
+        objects.append(group)
+    return objects
+
+
+def _without_strays(group: Array, ours: Array, theirs: Array) -> Array:
+    """One wrong match that chanced into a full bin would stretch the whole outline."""
+    a, b = geometry.pairs(ours[group]), geometry.pairs(theirs[group])
+    _, agreeing = cv2.estimateAffine2D(a * 1000, b * 1000, ransacReprojThreshold=15)
+    group = group[agreeing.ravel() > 0]
+    if len(group) < LEAST_MATCHES:
+        return group
+    gaps = KDTree(geometry.pairs(ours[group])).query(geometry.pairs(ours[group]), 3)[0][:, 2]
+    return np.asarray(group[gaps < max(4 * np.median(gaps), 0.03)])
+
+
+def _is_needle(outline: Array) -> bool:
+    """Malinowska's coefficient, 0 for a disc, is over 2."""
+    perimeter = np.abs(outline - np.roll(outline, 1)).sum()
+    return bool(perimeter > 3 * 2 * np.sqrt(np.pi * geometry.area(outline)))
