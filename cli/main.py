@@ -14,7 +14,7 @@ from nearpix.index.errors import NearpixError, UsageError
 
 # A command's module is imported only if it is the one that runs: start-up is most of a query.
 COMMANDS = {
-    "demo": "searching:demo",
+    "demo": "demo:demo",
     "ingest": "indexing:ingest",
     "query": "searching:query",
     "locate": "finding:locate",

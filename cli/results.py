@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearpix.cli import output, terminal
-from nearpix.retrieval import Result, UsageError
+from nearpix.cli import examples, output, terminal
+from nearpix.retrieval import Archive, Ranking, Result, UsageError
+from nearpix.retrieval.sources.decoding import Box
 from nearpix.retrieval.text import printable
 
 if TYPE_CHECKING:
     from nearpix.retrieval.drawing.pictures import Tile
+
+NOTHING_NEAR = "No image is near enough."
 
 Tiles = Callable[[], list["Tile"]]
 
@@ -102,6 +105,14 @@ def captioned(
     pairs = enumerate(zip(results, images, strict=True), 1)
     found = [Tile(image, f"{i}. nearness {r.nearness:.3f}", r.path.name) for i, (r, image) in pairs]
     return [Tile(own, "query", query.name, BLUE), *found]
+
+
+def ranking_tiles(
+    archive: Archive, image: examples.Given, box: Box | None, ranking: Ranking
+) -> list["Tile"]:
+    return captioned(
+        image.path, archive.thumbnail(image.source, box), ranking, archive.thumbnails(ranking)
+    )
 
 
 def _fields(result: Result) -> dict[str, Any]:

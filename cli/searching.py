@@ -1,24 +1,19 @@
 """The commands that rank an index's images by example."""
 
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from nearpix.cli import examples, options, output, results
-from nearpix.cli.indexing import folder_archive, run_ingest
-from nearpix.retrieval import Archive, Ranking, UsageError
+from nearpix.cli import examples, options, results
+from nearpix.cli.indexing import folder_archive
+from nearpix.retrieval import Archive, UsageError
 from nearpix.retrieval.comparison import Method
 from nearpix.retrieval.search.ranking import Options
-from nearpix.retrieval.sources import samples
-from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.drawing.pictures import Tile
-
-_NOTHING = "No image is near enough."
+    pass
 
 
 def query(
@@ -81,42 +76,11 @@ def query(
     for image, ranking in asking.answers(
         partial(archive.query, box=part, also=good, unlike=bad, **vars(asked))
     ):
-        printer.show(image.path, ranking, partial(_tiles, archive, image, part, ranking), _NOTHING)
+        printer.show(
+            image.path,
+            ranking,
+            partial(results.ranking_tiles, archive, image, part, ranking),
+            results.NOTHING_NEAR,
+        )
     printer.finish()
     asking.finish()
-
-
-def _tiles(
-    archive: Archive, image: examples.Given, box: Box | None, ranking: Ranking
-) -> list["Tile"]:
-    return results.captioned(
-        image.path, archive.thumbnail(image.source, box), ranking, archive.thumbnails(ranking)
-    )
-
-
-def demo(
-    probes: Annotated[
-        str | None, Option(metavar="KIND", help="learned (the default), or classic: no download.")
-    ] = None,
-    sheet: options.Sheet = None,
-    style: options.ListFormat = "table",
-) -> None:
-    """Search scikit-image's sample photos, in a scratch index.
-
-    Example: nearpix demo --sheet demo.png
-    """
-    image, printer = (
-        examples.one(samples.folder() / "motorcycle_left.png"),
-        results.Printer(style, False, sheet, 1, 5),
-    )
-    with tempfile.TemporaryDirectory(prefix="nearpix-demo-") as scratch:
-        archive = Archive(scratch)
-        output.say(
-            "Indexing the sample photos. A first run also fetches and compiles what it needs."
-        )
-        report = run_ingest(archive, samples.folder(), probes=probes, exclude=samples.NOT_PHOTOS)
-        output.say(f"Indexed {report.added} photos. These are the nearest to {image.path.name}:")
-        ranking = archive.query(image.source, top=5)
-        printer.show(image.path, ranking, partial(_tiles, archive, image, None, ranking), _NOTHING)
-    printer.finish()
-    output.say("Now your own: nearpix ingest FOLDER, then nearpix query IMAGE or nearpix serve")

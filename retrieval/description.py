@@ -10,6 +10,7 @@ from PIL import Image
 from nearpix.index.arrays import Array
 from nearpix.retrieval import segmenters
 from nearpix.retrieval.descriptors import learned_classes, probes
+from nearpix.retrieval.encoders.models import DINOV2
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources import decoding, formats
 from nearpix.retrieval.sources.decoding import Picture
@@ -75,7 +76,7 @@ class Description:
     def tokens(self) -> "Tokens":
         from nearpix.retrieval.encoders import runtime
 
-        return runtime.tokens(self.picture, self.settings.detail)
+        return runtime.tokens(DINOV2, self.picture, self.settings.detail)
 
     @cached_property
     def keypoints(self) -> Array:

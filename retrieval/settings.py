@@ -5,26 +5,9 @@ from dataclasses import dataclass, replace
 from nearpix.index.catalogue import DESCRIPTIONS
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval import segmenters
+from nearpix.retrieval.encoders.models import DETAILS, DINOV2
 
-MODEL = "facebook/dinov2-small"
-MODEL_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
-MODEL_SHA256 = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 PATCH_SIZES = range(4, 65)
-
-
-@dataclass(frozen=True)
-class Detail:
-    """The model sees `side` × `side` tokens. In layer i, like ones merge until `keep[i]` stay."""
-
-    side: int
-    keep: dict[int, int]
-
-
-DETAILS = {
-    "fast": Detail(9, {5: 60, 8: 44, 11: 32}),
-    "normal": Detail(13, {4: 140, 6: 100, 8: 72, 11: 32}),
-    "high": Detail(20, {6: 300, 8: 220, 10: 160, 11: 48}),
-}
 
 
 @dataclass(frozen=True)
@@ -33,8 +16,8 @@ class Settings:
     patch: int = 16
     detail: str = "normal"
     method: str = "volume"
-    model: str | None = MODEL
-    model_sha256: str | None = MODEL_SHA256
+    model: str | None = DINOV2.repository
+    model_sha256: str | None = DINOV2.sha256
 
     @classmethod
     def choose(

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-
-from nearpix.retrieval.sources import samples
+from skimage import data
 
 NEARPIX = str(Path(sys.executable).with_name("nearpix"))
 PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")
 
 
 def photo(name="astronaut.png", side=400):
-    image = Image.open(samples.folder() / name).convert("RGB")
+    stem = name.split(".")[0]
+    pixels = data.stereo_motorcycle()[0] if stem == "motorcycle_left" else getattr(data, stem)()
+    image = Image.fromarray(pixels).convert("RGB")
     image.thumbnail((side, side))
     return image
 

@@ -9,7 +9,7 @@ import numpy as np
 from nearpix.index import locks
 from nearpix.index.arrays import Array
 from nearpix.retrieval.encoders import runtime, transformer, weights
-from nearpix.retrieval.settings import MODEL, Detail
+from nearpix.retrieval.encoders.models import DINOV2, Schedule
 from nearpix.retrieval.sources import samples
 from nearpix.retrieval.sources.decoding import decode
 
@@ -23,14 +23,14 @@ _CALIBRATION = (
 )
 
 
-def install(detail: Detail, path: Path) -> None:
+def install(detail: Schedule, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with locks.holding(path.with_suffix(".lock")):
         if path.exists():
             return
         published = weights.fetch()
         logging.getLogger("nearpix").info(
-            "Preparing %s for this machine; this is done once.", MODEL
+            "Preparing %s for this machine; this is done once.", DINOV2.repository
         )
         draft = path.with_suffix(".draft")
         draft.write_bytes(transformer.build(published, detail, _ranges(published)))
@@ -39,7 +39,7 @@ def install(detail: Detail, path: Path) -> None:
 
 def _ranges(published: Mapping[str, Array]) -> transformer.Ranges:
     """Each channel's centre and spread on a few photos. They tune the rounding, nothing else."""
-    detail = Detail(16, {})
+    detail = Schedule(16, {})
     session = runtime.open_session(transformer.build(published, detail, None))
     taps = [output.name for output in session.get_outputs()][len(runtime.Tokens._fields) :]
     pictures = [decode((samples.folder() / name).read_bytes()) for name in _CALIBRATION]

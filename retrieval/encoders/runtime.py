@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval import folders
-from nearpix.retrieval.settings import DETAILS, MODEL_SHA256
+from nearpix.retrieval.encoders.models import Encoder
 from nearpix.retrieval.sources.decoding import Picture
 
 # Part of the built file's name. Raise it when the graph or a detail changes.
@@ -17,20 +17,23 @@ RECIPE = 2
 class Tokens(NamedTuple):
     """The class token, then the merged patch tokens, with their attention and patch counts.
 
-    `homes` is a square with a cell for each patch, which gives the token that it ended in.
+    `assignment` is a square with a cell for each patch, which gives the token that it ended in.
     """
 
     values: Array
     attention: Array
     sizes: Array
-    homes: Array
+    assignment: Array
 
 
-def tokens(picture: Picture, detail: str) -> Tokens:
-    pixels = token_pixels(picture, DETAILS[detail].side)
-    values, attention, sizes, homes = _session(detail).run(None, {"pixels": pixels})
+def tokens(encoder: Encoder, picture: Picture, detail: str) -> Tokens:
+    pixels = token_pixels(picture, encoder.schedules[detail].side)
+    values, attention, sizes, assignment = _session(encoder, detail).run(None, {"pixels": pixels})
     return Tokens(
-        values, attention, sizes[:, 0], homes[1:].astype(int).reshape(DETAILS[detail].side, -1)
+        values,
+        attention,
+        sizes[:, 0],
+        assignment[1:].astype(int).reshape(encoder.schedules[detail].side, -1),
     )
 
 
@@ -40,13 +43,13 @@ def token_pixels(picture: Picture, side: int) -> Array:
     return square.reshape(side, 14, side, 14 * 3).swapaxes(1, 2).reshape(side * side, -1)
 
 
-def prepare(detail: str) -> Path:
+def prepare(encoder: Encoder, detail: str) -> Path:
     """The built graph's file. The first call downloads the weights and builds it."""
-    path = folders.cache() / "models" / f"{MODEL_SHA256[:12]}-{detail}-{RECIPE}.onnx"
+    path = folders.cache() / "models" / f"{encoder.sha256[:12]}-{detail}-{RECIPE}.onnx"
     if not path.exists():
         from nearpix.retrieval.encoders.install import install
 
-        install(DETAILS[detail], path)
+        install(encoder.schedules[detail], path)
     return path
 
 
@@ -63,10 +66,10 @@ def open_session(model: Path | bytes) -> Any:
 
 
 @cache
-def _session(detail: str) -> Any:
-    path = prepare(detail)
+def _session(encoder: Encoder, detail: str) -> Any:
+    path = prepare(encoder, detail)
     try:
         return open_session(path)
     except Exception:  # A damaged file; ONNX Runtime's errors share no narrower base.
         path.unlink(missing_ok=True)
-        return open_session(prepare(detail))
+        return open_session(prepare(encoder, detail))

@@ -14,7 +14,7 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.encoders.builder import Builder
-from nearpix.retrieval.settings import Detail
+from nearpix.retrieval.encoders.models import Schedule
 
 LAYERS, HEADS, WIDTH, TOKEN_SIDE = 12, 6, 384, 14
 _PIXEL_MEAN, _PIXEL_DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -23,8 +23,8 @@ _NEVER = -9.0  # Added to a cosine, to rule that pair out.
 Ranges = Mapping[str, tuple[Array, Array]]
 
 
-def build(weights: Mapping[str, Array], detail: Detail, ranges: Ranges | None) -> bytes:
-    """The graph from `pixels` to `tokens`, `attention`, `sizes` and `homes`, class token first.
+def build(weights: Mapping[str, Array], detail: Schedule, ranges: Ranges | None) -> bytes:
+    """The graph from `pixels` to `tokens`, `attention`, `sizes` and `assignment`, class token first.
 
     `ranges` has the centre and spread of each channel that enters a linear layer. With None, the
     graph is float32, and gives those channels as further outputs to measure them from.
@@ -33,12 +33,12 @@ def build(weights: Mapping[str, Array], detail: Detail, ranges: Ranges | None) -
 
 
 class _Transformer:
-    def __init__(self, weights: Mapping[str, Array], detail: Detail, ranges: Ranges | None):
+    def __init__(self, weights: Mapping[str, Array], detail: Schedule, ranges: Ranges | None):
         self.weights, self.detail, self.ranges = weights, detail, ranges
         self.graph = Builder()
         self.count = detail.side**2 + 1
         self.sizes = self.graph("Identity", np.ones((self.count, 1)))
-        self.homes = self.graph("Identity", np.arange(self.count))
+        self.assignment = self.graph("Identity", np.arange(self.count))
         self.taps: dict[str, str] = {}
 
     def build(self) -> bytes:
@@ -61,7 +61,7 @@ class _Transformer:
             x = g("Add", x, *self.linear(g("FastGelu" if self.ranges else "Gelu", hidden), *down))
         tokens = g("LayerNormalization", x, *self.pair("layernorm"), epsilon=1e-6)
         outputs = {"tokens": tokens, "attention": attention, "sizes": self.sizes}
-        outputs["homes"] = g("Cast", self.homes, to=1)
+        outputs["assignment"] = g("Cast", self.assignment, to=1)
         outputs |= self.taps if self.ranges is None else {}
         return g.finish("pixels", (self.detail.side**2, 3 * TOKEN_SIDE**2), outputs)
 
@@ -116,9 +116,9 @@ class _Transformer:
         _, kept = g.several(2, "TopK", cost, [count])
         class_token_alone = np.outer(np.arange(count) == 0, np.where(first, -_NEVER, _NEVER))
         choices = g("Add", g("Gather", cosines, kept), class_token_alone)
-        homes = g("ArgMax", choices, axis=0, keepdims=1)
-        self.homes = g("Gather", g("Reshape", homes, [-1]), self.homes)
-        members = g("Cast", g("Equal", homes, np.c_[:count]), to=1)
+        assignment = g("ArgMax", choices, axis=0, keepdims=1)
+        self.assignment = g("Gather", g("Reshape", assignment, [-1]), self.assignment)
+        members = g("Cast", g("Equal", assignment, np.c_[:count]), to=1)
         # Not ScatterND, which is cheaper, but whose sums depend on the order of its threads.
         weighted = g("Mul", x, self.sizes)
         directions = g("LpNormalization", g("MatMul", members, weighted), axis=1)

@@ -9,7 +9,7 @@ from safetensors.numpy import load
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.settings import MODEL, MODEL_REVISION, MODEL_SHA256
+from nearpix.retrieval.encoders.models import DINOV2
 
 FILE = "model.safetensors"
 REMEDY = f"set NEARPIX_MODEL to a folder that holds its {FILE}, or use --probes classic"
@@ -22,9 +22,11 @@ def fetch() -> dict[str, Array]:
         data = path.read_bytes()
     except Exception as error:  # The hub passes on its HTTP client's errors, of many kinds.
         cause = str(error).strip().partition("\n")[0].partition(". ")[0]
-        raise NearpixError(f"cannot fetch the model {MODEL} ({cause}); {REMEDY}") from error
-    if hashlib.sha256(data).hexdigest() != MODEL_SHA256:
-        raise NearpixError(f"{path} is not the published {MODEL}; {REMEDY}")
+        raise NearpixError(
+            f"cannot fetch the model {DINOV2.repository} ({cause}); {REMEDY}"
+        ) from error
+    if hashlib.sha256(data).hexdigest() != DINOV2.sha256:
+        raise NearpixError(f"{path} is not the published {DINOV2.repository}; {REMEDY}")
     return load(data)
 
 
@@ -33,4 +35,4 @@ def _download() -> Path:
     from huggingface_hub import hf_hub_download
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    return Path(hf_hub_download(MODEL, FILE, revision=MODEL_REVISION, token=False))
+    return Path(hf_hub_download(DINOV2.repository, FILE, revision=DINOV2.revision, token=False))

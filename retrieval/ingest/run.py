@@ -10,6 +10,7 @@ from pathlib import Path
 from nearpix.index.catalogue import Catalogue, Change, File, Header, Image
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix
+from nearpix.retrieval.encoders.models import DINOV2
 from nearpix.retrieval.ingest import pipeline, upkeep, workers
 from nearpix.retrieval.ingest.pipeline import Job
 from nearpix.retrieval.ingest.survey import survey
@@ -99,7 +100,7 @@ class Ingest:
         if self.plan.to_read and settings.probes == "learned" and cluster is None:
             from nearpix.retrieval.encoders import runtime
 
-            runtime.prepare(settings.detail)
+            runtime.prepare(DINOV2, settings.detail)
         self.settings, caches = settings, Caches(self.catalogue)
         if self.plan.to_read:
             with workers.hire(count, cluster, len(self.plan.to_read)) as hired:

@@ -29,7 +29,7 @@ def tolerance(image: Description, probes: str, epsilon: float) -> Array:
 def learned(image: Description) -> Array:
     parts, _ = learned_classes.weighted_parts(*image.tokens[:3])
     classes = (parts @ image.learned["centres"].T).argmax(axis=1)
-    return np.asarray(classes[image.tokens.homes - 1])
+    return np.asarray(classes[image.tokens.assignment - 1])
 
 
 def measured(image: Description, names: str, epsilon: float | None) -> tuple[Array, Array, float]:

@@ -10,7 +10,7 @@ from support import PHOTOS, installed, photo
 
 from nearpix.retrieval import NearpixError, describe, folders
 from nearpix.retrieval.encoders import runtime, transformer, weights
-from nearpix.retrieval.settings import DETAILS, Detail
+from nearpix.retrieval.encoders.models import DETAILS, DINOV2, Schedule
 from nearpix.retrieval.sources.decoding import from_pillow
 
 
@@ -70,7 +70,7 @@ def plain_dinov2(w, image, side):
 
 
 def test_the_float_graph_is_the_published_network(published):
-    session = runtime.open_session(transformer.build(published, Detail(8, {}), None))
+    session = runtime.open_session(transformer.build(published, Schedule(8, {}), None))
     pixels = runtime.token_pixels(from_pillow(photo()), 8)
     tokens, attention = session.run(["tokens", "attention"], {"pixels": pixels})
     expected = plain_dinov2(published, photo(), 8)
@@ -80,8 +80,11 @@ def test_the_float_graph_is_the_published_network(published):
 
 @pytest.mark.parametrize("detail", DETAILS)
 def test_int8_and_merging_stay_close_to_it(published, detail):
-    image, side = photo(PHOTOS[-1]), DETAILS[detail].side  # Not one of the calibration photos.
-    tokens = runtime.tokens(from_pillow(image), detail)
+    image, side = (
+        photo(PHOTOS[-1]),
+        DINOV2.schedules[detail].side,
+    )  # Not one of the calibration photos.
+    tokens = runtime.tokens(DINOV2, from_pillow(image), detail)
     ours, plain = tokens.values[0], plain_dinov2(published, image, side)[0][0]
     assert ours @ plain / np.linalg.norm(ours) / np.linalg.norm(plain) > 0.9
     assert tokens.sizes[0] == 1
@@ -96,11 +99,11 @@ def test_a_description_does_not_depend_on_what_came_before():
 
 
 def test_a_damaged_graph_is_built_again(tmp_path, monkeypatch):
-    name = runtime.prepare("fast").relative_to(folders.cache())
+    name = runtime.prepare(DINOV2, "fast").relative_to(folders.cache())
     monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path))
     (tmp_path / name).parent.mkdir()
     (tmp_path / name).write_bytes(b"half a file")
-    assert runtime._session.__wrapped__("fast").get_inputs()[0].name == "pixels"
+    assert runtime._session.__wrapped__(DINOV2, "fast").get_inputs()[0].name == "pixels"
 
 
 def test_other_weights_are_refused(tmp_path, monkeypatch):
