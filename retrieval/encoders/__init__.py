@@ -1,1 +1,5 @@
-"""The learned probes: DINOv2's tokens, from an int8 ONNX graph that is built on first use."""
+"""Vision transformers, described as data and run as int8 ONNX graphs built on first use.
+
+`models` lists the encoders and `runtime` runs them; the rest of nearpix needs no other module.
+To add an encoder, give it a row in `models` and measure its ranges with `calibration`.
+"""

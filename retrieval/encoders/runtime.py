@@ -1,75 +1,75 @@
-"""Running the model on one picture at a time, so that its output depends on nothing else."""
+"""Running an encoder: its graph is built once, checked when it is opened, and then kept open."""
 
+import logging
 import os
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval import folders
+from nearpix.retrieval.encoders import graph_cache
 from nearpix.retrieval.encoders.models import Encoder
+from nearpix.retrieval.encoders.session import Session, Tokens
 from nearpix.retrieval.sources.decoding import Picture
+from nearpix.retrieval.vectors import unit
 
-# Part of the built file's name. Raise it when the graph or a detail changes.
-RECIPE = 2
-
-
-class Tokens(NamedTuple):
-    """The class token, then the merged patch tokens, with their attention and patch counts.
-
-    `assignment` is a square with a cell for each patch, which gives the token that it ended in.
-    """
-
-    values: Array
-    attention: Array
-    sizes: Array
-    assignment: Array
+__all__ = ["Tokens", "prepare", "tokens", "vector", "verify"]
 
 
 def tokens(encoder: Encoder, picture: Picture, detail: str) -> Tokens:
-    pixels = token_pixels(picture, encoder.schedules[detail].side)
-    values, attention, sizes, assignment = _session(encoder, detail).run(None, {"pixels": pixels})
-    return Tokens(
-        values,
-        attention,
-        sizes[:, 0],
-        assignment[1:].astype(int).reshape(encoder.schedules[detail].side, -1),
-    )
+    """The picture as a whole, and its parts with their weights.
+
+    Args:
+        encoder: The model to run.
+        picture: What to describe. All of it is used, squeezed to a square.
+        detail: One of `models.DETAILS`.
+    """
+    return _session(encoder, detail).tokens(picture)
 
 
-def token_pixels(picture: Picture, side: int) -> Array:
-    """The whole picture, squeezed to a square, as one row of 14 × 14 pixels for each token."""
-    square = picture.resized((side * 14, side * 14))
-    return square.reshape(side, 14, side, 14 * 3).swapaxes(1, 2).reshape(side * side, -1)
+def vector(encoder: Encoder, picture: Picture, detail: str) -> Array:
+    """The whole picture as one float32 vector of length 1. The arguments are those of `tokens`."""
+    return unit(tokens(encoder, picture, detail).values[0])
 
 
 def prepare(encoder: Encoder, detail: str) -> Path:
-    """The built graph's file. The first call downloads the weights and builds it."""
-    path = folders.cache() / "models" / f"{encoder.sha256[:12]}-{detail}-{RECIPE}.onnx"
-    if not path.exists():
-        from nearpix.retrieval.encoders.install import install
+    """The file of a sound graph. If it is absent or damaged, fetch the weights and build it.
 
-        install(encoder.schedules[detail], path)
+    Args:
+        encoder: The model to build.
+        detail: One of `models.DETAILS`.
+
+    Raises:
+        NearpixError: The weights cannot be had, or the cache folder cannot be written.
+    """
+    schedule = encoder.schedules[detail]
+
+    def build() -> bytes:
+        # Imported here because ONNX and OpenCV would slow every query that finds its graph built.
+        from nearpix.retrieval.encoders import calibration, transformer, weights
+
+        published = weights.fetch(encoder)
+        logging.getLogger("nearpix").info(
+            "Preparing %s for this machine; this is done once.", encoder.repository
+        )
+        return transformer.write(encoder, published, schedule, calibration.shipped(encoder))
+
+    path = graph_cache.path(encoder, schedule)
+    graph_cache.ensure(path, build)
     return path
 
 
-def open_session(model: Path | bytes) -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+def verify(encoder: Encoder, detail: str) -> bool:
+    """Whether the built graph is sound, or absent. A damaged one is built again, and gives False.
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Ingest runs one image on each core.
-    options.log_severity_level = 4
-    # The graph is written fused, so optimising it would only slow a cold start.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    The arguments and errors are those of `prepare`.
+    """
+    path = graph_cache.path(encoder, encoder.schedules[detail])
+    if not os.path.exists(path) or graph_cache.is_sound(path):
+        return True
+    prepare(encoder, detail)
+    return False
 
 
 @cache
-def _session(encoder: Encoder, detail: str) -> Any:
-    path = prepare(encoder, detail)
-    try:
-        return open_session(path)
-    except Exception:  # A damaged file; ONNX Runtime's errors share no narrower base.
-        path.unlink(missing_ok=True)
-        return open_session(prepare(encoder, detail))
+def _session(encoder: Encoder, detail: str) -> Session:
+    return Session(prepare(encoder, detail))

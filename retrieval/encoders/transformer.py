@@ -1,169 +1,167 @@
-"""DINOv2-small as an ONNX graph, made cheap in two ways.
+"""Any `Encoder`'s vision transformer, written as an ONNX graph."""
 
-Its linear layers run in int8. Each input channel is first centred and scaled, with the inverse
-folded into the weights, so that no loud channel uses up the range.
-
-From the middle layers on, tokens that are alike and little attended merge into one. A merged
-token keeps its size and length, and attention counts it that many times.
-"""
-
-from collections.abc import Mapping
-
-import cv2
 import numpy as np
+from onnx import TensorProto
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.encoders.builder import Builder
-from nearpix.retrieval.encoders.models import Schedule
+from nearpix.retrieval.encoders import positions
+from nearpix.retrieval.encoders.graph import Graph
+from nearpix.retrieval.encoders.linear import Float32, Int8, Linear, Precision, Ranges
+from nearpix.retrieval.encoders.merging import Merger
+from nearpix.retrieval.encoders.models import Encoder, MlpNames, PoolingNames, Schedule
+from nearpix.retrieval.encoders.session import INPUT, Tokens
+from nearpix.retrieval.encoders.weights import Weights
 
-LAYERS, HEADS, WIDTH, TOKEN_SIDE = 12, 6, 384, 14
-_PIXEL_MEAN, _PIXEL_DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-_NEVER = -9.0  # Added to a cosine, to rule that pair out.
 
-Ranges = Mapping[str, tuple[Array, Array]]
+def write(encoder: Encoder, weights: Weights, schedule: Schedule, ranges: Ranges | None) -> bytes:
+    """The ONNX file that maps a picture's patches to the fields of `Tokens`.
 
-
-def build(weights: Mapping[str, Array], detail: Schedule, ranges: Ranges | None) -> bytes:
-    """The graph from `pixels` to `tokens`, `attention`, `sizes` and `assignment`, class token first.
-
-    `ranges` has the centre and spread of each channel that enters a linear layer. With None, the
-    graph is float32, and gives those channels as further outputs to measure them from.
+    Args:
+        encoder: The network's shape, and the names of its weights.
+        weights: Its published tensors.
+        schedule: How many tokens it starts with, and where they merge.
+        ranges: What `calibration` measured, for a graph in int8. With None the graph is in
+            float32, and has a further output for each input whose range int8 needs.
     """
-    return _Transformer(weights, detail, ranges).build()
+    precision = Float32() if ranges is None else Int8(ranges, encoder.scale_each_token)
+    return _Writer(encoder, weights, schedule, precision).write()
 
 
-class _Transformer:
-    def __init__(self, weights: Mapping[str, Array], detail: Schedule, ranges: Ranges | None):
-        self.weights, self.detail, self.ranges = weights, detail, ranges
-        self.graph = Builder()
-        self.count = detail.side**2 + 1
-        self.sizes = self.graph("Identity", np.ones((self.count, 1)))
-        self.assignment = self.graph("Identity", np.arange(self.count))
-        self.taps: dict[str, str] = {}
+class _Writer:
+    """Each method adds a part of the network. `x` is always the tokens, one to a row."""
 
-    def build(self) -> bytes:
-        g = self.graph
+    def __init__(
+        self, encoder: Encoder, weights: Weights, schedule: Schedule, precision: Precision
+    ) -> None:
+        self.encoder, self.shape, self.names = encoder, encoder.architecture, encoder.names
+        self.weights, self.schedule, self.precision = weights, schedule, precision
+        self.graph = Graph()
+        self.class_tokens = 0 if isinstance(self.names.summary, PoolingNames) else 1
+        self.merger = Merger(self.graph, schedule.side**2, self.class_tokens)
+        # The graph's values that int8 balances, by the names under which `Ranges` has them.
+        self.balanced_inputs: dict[str, str] = {}
+
+    def write(self) -> bytes:
+        g, keep = self.graph, self.schedule.keep
         x = self.embed()
-        for layer in range(LAYERS):
-            name = f"encoder.layer.{layer}"
-            change, shares = self.attend(x, name)
-            x = g("Add", x, change)
-            # The summary needs the class token's attention, and later layers every token's.
-            if layer == LAYERS - 1:
+        for layer in range(self.shape.layers):
+            prefix = self.names.layer.format(layer)
+            x, shares = self.attend(x, prefix)
+            # In the last layer, a token matters only by what the class token takes from it.
+            if self.class_tokens and layer == self.shape.layers - 1:
                 attention = g("ReduceMean", g("Gather", shares, 0, axis=1), [0], keepdims=0)
-            elif layer in self.detail.keep:
-                even = np.full((1, HEADS * self.count), 1 / (HEADS * self.count))
-                attention = g("Reshape", g("MatMul", even, g("Flatten", shares, axis=2)), [-1])
-            if layer in self.detail.keep:
-                x, attention = self.merge(x, attention, self.detail.keep[layer] + 1)
-            (hidden,) = self.normed_linear(x, f"{name}.norm2", *self.pair(f"{name}.mlp.fc1"))
-            down = self.pair(f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"])
-            x = g("Add", x, *self.linear(g("FastGelu" if self.ranges else "Gelu", hidden), *down))
-        tokens = g("LayerNormalization", x, *self.pair("layernorm"), epsilon=1e-6)
-        outputs = {"tokens": tokens, "attention": attention, "sizes": self.sizes}
-        outputs["assignment"] = g("Cast", self.assignment, to=1)
-        outputs |= self.taps if self.ranges is None else {}
-        return g.finish("pixels", (self.detail.side**2, 3 * TOKEN_SIDE**2), outputs)
+            elif layer in keep:
+                attention = self.mean_attention(shares)
+            if layer in keep:
+                x, attention = self.merger.merge(x, attention, keep[layer])
+            x = self.mlp(x, prefix, self.names.mlp, self.precision)
+        x = self.normalise(x, *self.weights.pair(self.names.final_norm))
+        sizes = g("Reshape", self.merger.sizes, [-1])
+        assignment = g("Cast", self.merger.assignment, to=TensorProto.FLOAT)
+        if isinstance(self.names.summary, PoolingNames):
+            # The pooled vector goes where a class token would be, so all outputs have one form.
+            pooled, attention = self.pool(x, self.names.summary)
+            x, attention = g("Concat", pooled, x, axis=0), g("Concat", [0.0], attention, axis=0)
+            sizes, assignment = g("Concat", [1.0], sizes, axis=0), g("Add", assignment, 1.0)
+        else:
+            assignment = g("Gather", assignment, np.arange(self.schedule.side**2) + 1)
+        outputs = dict(zip(Tokens._fields, (x, attention, sizes, assignment), strict=True))
+        if isinstance(self.precision, Float32):
+            outputs |= self.balanced_inputs
+        return g.finish(INPUT, (self.schedule.side**2, 3 * self.shape.patch**2), outputs)
 
     def embed(self) -> str:
-        g, side = self.graph, self.detail.side
-        places = self.weights["embeddings.position_embeddings"][0]
-        planes = np.ascontiguousarray(places[1:].T).reshape(WIDTH, 37, 37)
-        grid = [cv2.resize(plane, (side, side), interpolation=cv2.INTER_CUBIC) for plane in planes]
-        weight, bias = self.pair("embeddings.patch_embeddings.projection")
-        weight = weight.transpose(0, 2, 3, 1) / _PIXEL_DEVIATION
-        offset = np.reshape(grid, (WIDTH, -1)).T + bias - (weight * _PIXEL_MEAN).sum(axis=(1, 2, 3))
-        x = g("Gemm", g("Cast", "pixels", to=1), weight.reshape(WIDTH, -1).T / 255, offset)
-        return g("Concat", self.weights["embeddings.cls_token"][0] + places[:1], x, axis=0)
-
-    def attend(self, x: str, name: str) -> tuple[str, str]:
-        """What attention adds to each token, and its shares, as (heads, tokens, tokens)."""
-        g, inner = self.graph, f"{name}.attention.attention"
-        out = self.pair(
-            f"{name}.attention.output.dense", self.weights[f"{name}.layer_scale1.lambda1"]
+        """The first tokens. The pixels' normalisation is folded into the weights."""
+        g, width = self.graph, self.shape.width
+        table = self.weights[self.names.positions].reshape(-1, width)
+        places = positions.resize(
+            table[self.class_tokens :], self.schedule.side, self.shape.align_corners
         )
-        centre, scale = self.balance(inner, out[0])
-        query = self.pair(f"{inner}.query", np.full(WIDTH, (WIDTH / HEADS) ** -0.5))
+        weight, bias = self.weights.pair(self.names.patches)
+        weight = weight.transpose(0, 2, 3, 1) / self.encoder.pixel_deviation
+        offset = places + bias - (weight * self.encoder.pixel_mean).sum(axis=(1, 2, 3))
+        pixels = g("Cast", INPUT, to=TensorProto.FLOAT)
+        x = g("Gemm", pixels, weight.reshape(width, -1).T / 255, offset)
+        if isinstance(self.names.summary, PoolingNames):
+            return x
+        class_token = self.weights[self.names.summary].reshape(1, width) + table[:1]
+        return g("Concat", class_token, x, axis=0)
+
+    def attend(self, x: str, prefix: str) -> tuple[str, str]:
+        """The tokens after self-attention, and its shares, as (heads, tokens, tokens)."""
+        g, names = self.graph, self.names.attention
+        output = self.linear(prefix, names.output, names.scale)
+        balance = self.precision.balance(prefix + names.output, output)
+        query = self.linear(prefix, names.query).times(self.query_gain())
         # A row of attention sums to 1, so balancing the values balances what is mixed from them.
-        value, value_bias = self.pair(f"{inner}.value", 1 / scale)
-        three = query, self.pair(f"{inner}.key"), (value, value_bias - centre / scale)
-        weight, bias = map(np.concatenate, zip(*three, strict=True))
-        heads = self.normed_linear(x, f"{name}.norm1", weight, bias, pieces=3)
-        queries, keys, values = (g("Reshape", one, [self.count, HEADS, -1]) for one in heads)
+        value = self.linear(prefix, names.value).balancing(balance)
+        three = zip(query, self.linear(prefix, names.key), value, strict=True)
+        stacked = Linear(*map(np.concatenate, three))
+        normal, stacked = self.normalise_for(x, prefix + names.norm, stacked, self.precision)
+        mixed, shares = self.mix(*self.precision.apply(g, normal, *stacked.split(3)))
+        self.balanced_inputs[prefix + names.output] = mixed
+        return g("Add", x, *self.precision.apply(g, mixed, output.undoing(balance))), shares
+
+    def pool(self, x: str, names: PoolingNames) -> tuple[str, str]:
+        """The pooling head's one row, and the attention that it gave each token.
+
+        It stays in float32: it is a small part of the work, and its errors reach the vector whole.
+        """
+        g, exact = self.graph, Float32()
+        stacked = Linear(self.weights[names.stacked_weight], self.weights[names.stacked_bias])
+        query, key, value = stacked.split(3)
+        weight, bias = query.times(self.query_gain())
+        queries = g("Identity", self.weights[names.query].reshape(1, -1) @ weight.T + bias)
+        mixed, shares = self.mix(queries, *exact.apply(g, x, key, value))
+        (pooled,) = exact.apply(g, mixed, self.linear("", names.output))
+        return self.mlp(pooled, "", names.mlp, exact), g("ReduceMean", shares, [0, 1], keepdims=0)
+
+    def mix(self, *queries_keys_values: str) -> tuple[str, str]:
+        """Multi-head attention: a row for each query, and the shares that it was mixed in."""
+        g = self.graph
+        by_head = [-1, self.shape.heads, self.shape.width // self.shape.heads]
+        queries, keys, values = (g("Reshape", rows, by_head) for rows in queries_keys_values)
         # These flags read each head in place, where a Transpose would copy.
         scores = g("FusedMatMul", queries, keys, transB=1, transBatchA=1, transBatchB=1)
-        if self.count <= self.detail.side**2:
-            scores = g("Add", scores, g("Reshape", g("Log", self.sizes), [-1]))
-        shares = g("Softmax", scores, axis=-1)
-        joined = g("Transpose", g("FusedMatMul", shares, values, transBatchB=1), perm=[1, 0, 2])
-        self.taps[inner] = g("Reshape", joined, [self.count, WIDTH])
-        (change,) = self.linear(self.taps[inner], out[0] * scale, out[1] + out[0] @ centre)
-        return change, shares
+        shares = self.merger.softmax(scores)
+        mixed = g("Transpose", g("FusedMatMul", shares, values, transBatchB=1), perm=[1, 0, 2])
+        return g("Reshape", mixed, [-1, self.shape.width]), shares
 
-    def merge(self, x: str, attention: str, count: int) -> tuple[str, str]:
-        """Keep the `count` tokens that would cost most to lose; join each other to its nearest."""
+    def mean_attention(self, shares: str) -> str:
+        """What each token receives, averaged over all heads and queries."""
+        g, rows = self.graph, self.shape.heads * self.merger.count
+        mean = g("MatMul", np.full((1, rows), 1 / rows), g("Flatten", shares, axis=2))
+        return g("Reshape", mean, [-1])
+
+    def mlp(self, x: str, prefix: str, names: MlpNames, precision: Precision) -> str:
+        """The tokens after an MLP. Its hidden channels are not balanced."""
         g = self.graph
-        unit = g("LpNormalization", x, axis=1)
-        cosines = g("FusedMatMul", unit, unit, transB=1)
-        # A token's cost is its distance from a better attended one, so of two twins one stays.
-        # Equal tokens, as in a flat image, go by their order.
-        rank = g("Add", attention, np.arange(self.count) * 1e-9)
-        barred = g("Where", g("Less", g("Unsqueeze", rank, [1]), rank), 0.0, _NEVER)
-        first = np.arange(self.count) == 0
-        rivals = g("Add", g("Add", cosines, barred), first * _NEVER)
-        distance = g("Sub", 1.001, g("ReduceMax", rivals, [1], keepdims=0))
-        cost = g("Add", g("Mul", distance, g("Sqrt", attention)), first * 1e6)
-        _, kept = g.several(2, "TopK", cost, [count])
-        class_token_alone = np.outer(np.arange(count) == 0, np.where(first, -_NEVER, _NEVER))
-        choices = g("Add", g("Gather", cosines, kept), class_token_alone)
-        assignment = g("ArgMax", choices, axis=0, keepdims=1)
-        self.assignment = g("Gather", g("Reshape", assignment, [-1]), self.assignment)
-        members = g("Cast", g("Equal", assignment, np.c_[:count]), to=1)
-        # Not ScatterND, which is cheaper, but whose sums depend on the order of its threads.
-        weighted = g("Mul", x, self.sizes)
-        directions = g("LpNormalization", g("MatMul", members, weighted), axis=1)
-        # A mean is shorter than its members, and so would be changed too much by later layers.
-        lengths = g("MatMul", members, g("ReduceL2", weighted, [1]))
-        self.sizes, self.count = g("Max", g("MatMul", members, self.sizes), 1e-6), count
-        return g("Mul", directions, g("Div", lengths, self.sizes)), g("MatMul", members, attention)
+        up, down = self.linear(prefix, names.up), self.linear(prefix, names.down, names.scale)
+        normal, up = self.normalise_for(x, prefix + names.norm, up, precision)
+        # FastGelu is the tanh form. It is quicker, and differs by less than int8's rounding.
+        exact = self.shape.gelu == "exact" and isinstance(precision, Float32)
+        hidden = g("Gelu" if exact else "FastGelu", *precision.apply(g, normal, up))
+        return g("Add", x, *precision.apply(g, hidden, down))
 
-    def normed_linear(
-        self, x: str, norm: str, weight: Array, bias: Array, pieces: int = 1
-    ) -> list[str]:
-        centre, scale = self.balance(norm, weight)
-        gain, shift = self.pair(norm)
-        self.taps[norm] = self.graph(
-            "LayerNormalization", x, gain / scale, (shift - centre) / scale, epsilon=1e-6
-        )
-        return self.linear(self.taps[norm], weight * scale, bias + weight @ centre, pieces)
+    def normalise_for(
+        self, x: str, norm: str, layer: Linear, precision: Precision
+    ) -> tuple[str, Linear]:
+        """The tokens normalised and balanced in one step, and `layer` changed to take them so."""
+        centre, scale = balance = precision.balance(norm, layer)
+        gain, shift = self.weights.pair(norm)
+        normal = self.normalise(x, gain / scale, (shift - centre) / scale)
+        if precision is self.precision:  # The pooling head has its own, and needs no ranges.
+            self.balanced_inputs[norm] = normal
+        return normal, layer.undoing(balance)
 
-    def linear(self, x: str, weight: Array, bias: Array, pieces: int = 1) -> list[str]:
-        """x·weightᵀ + bias, with its columns cut into equal pieces."""
-        g, layers = self.graph, zip(np.split(weight, pieces), np.split(bias, pieces), strict=True)
-        if self.ranges is None:
-            return [g("Gemm", x, w.T, b) for w, b in layers]
-        whole, step, zero = g.several(3, "DynamicQuantizeLinear", x)
-        quantised = [(*_seven_bits(w), b) for w, b in layers]
-        return [
-            g("MatMulIntegerToFloat", whole, w, step, steps, zero, "", b)
-            for w, steps, b in quantised
-        ]
+    def normalise(self, x: str, gain: Array, shift: Array) -> str:
+        return self.graph("LayerNormalization", x, gain, shift, epsilon=self.shape.epsilon)
 
-    def balance(self, tap: str, weight: Array) -> tuple[Array, Array]:
-        """The centre and scale that share each channel's range between input and weights."""
-        if self.ranges is None:
-            return np.zeros(WIDTH), np.ones(WIDTH)
-        centre, spread = self.ranges[tap]
-        use = np.sqrt(np.mean((weight / np.abs(weight).max(axis=1, keepdims=True)) ** 2, axis=0))
-        return centre, np.sqrt((spread + 1e-4) / (use + 1e-4))
+    def linear(self, prefix: str, name: str, scale: str | None = None) -> Linear:
+        """A published linear layer, with the gains in the tensor `scale` folded in."""
+        layer = Linear(*self.weights.pair(prefix + name))
+        return layer if scale is None else layer.times(self.weights[prefix + scale])
 
-    def pair(self, name: str, gain: Array | None = None) -> tuple[Array, Array]:
-        """A layer's weight and bias, with each output multiplied by its `gain`."""
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return (weight, bias) if gain is None else (weight * gain[:, None], bias * gain)
-
-
-def _seven_bits(weight: Array) -> tuple[Array, Array]:
-    """Whole weights, and each output's step. With eight bits, AVX2's sums would saturate."""
-    steps = np.abs(weight).max(axis=1) / 64 + 1e-12
-    return np.rint(weight.T / steps).astype(np.int8), steps
+    def query_gain(self) -> Array:
+        """Attention's 1 / √(a head's width), to fold into the queries."""
+        return np.full(self.shape.width, (self.shape.width / self.shape.heads) ** -0.5)

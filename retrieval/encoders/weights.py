@@ -1,38 +1,65 @@
-"""The model's published weights. This download is the only use of the network."""
+"""An encoder's published weights, from the user's folder or from the Hugging Face Hub."""
 
 import hashlib
-import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from safetensors.numpy import load
+from safetensors import safe_open
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.encoders.models import DINOV2
+from nearpix.retrieval.encoders.download import DownloadError, download
+from nearpix.retrieval.encoders.models import Encoder
+from nearpix.retrieval.text import printable
 
 FILE = "model.safetensors"
-REMEDY = f"set NEARPIX_MODEL to a folder that holds its {FILE}, or use --probes classic"
 
 
-def fetch() -> dict[str, Array]:
+class Weights:
+    """The tensors of a safetensors file, which is mapped: only those asked for are read."""
+
+    def __init__(self, path: Path) -> None:
+        self._file: Any = safe_open(path, "numpy")
+
+    def __getitem__(self, name: str) -> Array:
+        tensor: Array = self._file.get_tensor(name)
+        return tensor
+
+    def pair(self, name: str) -> tuple[Array, Array]:
+        """The weight and bias of the linear layer or normalisation called `name`."""
+        return self[f"{name}.weight"], self[f"{name}.bias"]
+
+
+def fetch(encoder: Encoder) -> Weights:
+    """The weights of `encoder`, checked against its hash.
+
+    If NEARPIX_MODEL names a folder, nothing is downloaded. The file is taken from the subfolder
+    called `encoder.name` if there is one, which lets one folder hold several models.
+
+    Raises:
+        NearpixError: The file cannot be had, or is not the published one.
+    """
+    remedy = f"set NEARPIX_MODEL to a folder that holds its {FILE}"
+    remedy += f", or {encoder.alternative}" if encoder.alternative else ""
     try:
-        folder = os.environ.get("NEARPIX_MODEL")
-        path = Path(folder, FILE) if folder else _download()
-        data = path.read_bytes()
-    except Exception as error:  # The hub passes on its HTTP client's errors, of many kinds.
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        for path in _candidates(encoder):
+            with path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() == encoder.sha256:
+                    return Weights(path)
+    except (DownloadError, OSError) as error:
         raise NearpixError(
-            f"cannot fetch the model {DINOV2.repository} ({cause}); {REMEDY}"
+            f"cannot fetch the model {encoder.repository} ({printable(str(error))}); {remedy}"
         ) from error
-    if hashlib.sha256(data).hexdigest() != DINOV2.sha256:
-        raise NearpixError(f"{path} is not the published {DINOV2.repository}; {REMEDY}")
-    return load(data)
+    raise NearpixError(f"{printable(path)} is not the published {encoder.repository}; {remedy}")
 
 
-def _download() -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download
-
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    return Path(hf_hub_download(DINOV2.repository, FILE, revision=DINOV2.revision, token=False))
+def _candidates(encoder: Encoder) -> Iterator[Path]:
+    if folder := os.environ.get("NEARPIX_MODEL"):
+        own = Path(folder, encoder.name)
+        yield own / FILE if own.is_dir() else Path(folder, FILE)
+    else:
+        yield download(encoder, FILE)
+        # The hub does not check its cache, so a damaged copy there would be refused for ever.
+        yield download(encoder, FILE, again=True)

@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+# ONNX Runtime's own fused operators, which are not in the ONNX standard.
 _RUNTIME_OPERATORS = ("FastGelu", "FusedMatMul", "MatMulIntegerToFloat")
 
 
-class Builder:
+class Graph:
+    """A graph being written. Its values are known by their names, which are strings."""
+
     def __init__(self) -> None:
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node with one output, and return that output's name."""
         return self.several(1, operator, *inputs, **attributes)[0]
 
     def several(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
@@ -26,7 +30,13 @@ class Builder:
         return outputs
 
     def finish(self, source: str, shape: tuple[int, ...], outputs: Mapping[str, str]) -> bytes:
-        """The model that maps the bytes named `source` to these float outputs."""
+        """The bytes of an ONNX file.
+
+        Args:
+            source: The name of the one input, an array of uint8.
+            shape: That array's shape.
+            outputs: The public name of each float32 output, and the value that it gives.
+        """
         ends = [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
         graph = helper.make_graph(
             self._nodes + ends,

@@ -1,0 +1,78 @@
+"""The built graphs in the cache folder. Each file ends with a checksum of the rest of it."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from xxhash import xxh3_64
+
+from nearpix.index import files, locks
+from nearpix.index.errors import NearpixError
+from nearpix.retrieval import folders
+from nearpix.retrieval.encoders.models import Encoder, Schedule
+from nearpix.retrieval.text import printable
+
+# Raise this when the same encoder would give another graph: new code, or new shipped ranges.
+GRAPH_VERSION = 3
+
+# In protobuf, "field 6, of 16 bytes", which is an ONNX model's doc_string. With the checksum
+# there the file is still valid ONNX, and one rename replaces both.
+_CHECKSUM_FIELD = b"\x32\x10"
+_TRAILER_BYTES = len(_CHECKSUM_FIELD) + 16
+_BLOCK_BYTES = 1 << 18
+
+
+def path(encoder: Encoder, schedule: Schedule) -> Path:
+    """Where this graph is kept. The name changes with any of the data that shapes the graph."""
+    pixels = encoder.pixel_mean, encoder.pixel_deviation
+    network = encoder.sha256, encoder.architecture, encoder.names, encoder.scale_each_token
+    identity = xxh3_64(repr((GRAPH_VERSION, network, pixels, schedule)).encode()).hexdigest()
+    return folders.cache() / "models" / f"{encoder.name}-{schedule.side}-{identity}.onnx"
+
+
+def is_sound(path: Path) -> bool:
+    """Whether the file at `path` can be read, and is as it was written."""
+    checksum = xxh3_64()
+    try:
+        with path.open("rb") as file:
+            length = os.fstat(file.fileno()).st_size - _TRAILER_BYTES
+            for start in range(0, length, _BLOCK_BYTES):
+                checksum.update(file.read(min(_BLOCK_BYTES, length - start)))
+            return file.read() == _trailer(checksum)
+    except OSError:
+        return False
+
+
+def ensure(path: Path, build: Callable[[], bytes]) -> None:
+    """Unless `path` is sound, store what `build` returns there. One process builds; others wait.
+
+    Raises:
+        NearpixError: The folder cannot be written.
+    """
+    if is_sound(path):
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with locks.holding(path.with_name("build.lock")):
+            if not is_sound(path):
+                _store(path, build)
+    except OSError as error:
+        raise NearpixError(
+            f"cannot keep the built model in {printable(path.parent)}: {error.strerror or error}; "
+            "set NEARPIX_CACHE to a folder that you can write to"
+        ) from error
+
+
+def _store(path: Path, build: Callable[[], bytes]) -> None:
+    if path.exists():
+        logging.getLogger("nearpix").warning("%s is damaged; building it again.", printable(path))
+    files.remove_drafts(path.parent)
+    # The file is opened first, so that a folder that refuses it does not cost a download.
+    with files.replacing(path) as draft, draft.open("wb") as file:
+        graph = build()
+        file.writelines([graph, _trailer(xxh3_64(graph))])
+
+
+def _trailer(checksum: xxh3_64) -> bytes:
+    return _CHECKSUM_FIELD + checksum.hexdigest().encode()

@@ -1,0 +1,104 @@
+"""Linear layers, in float32 or in int8.
+
+In int8 the weights are rounded once, and the input on each run, to 256 levels between its least
+and greatest value. A few large channels would use up those levels, so each channel is first
+centred and scaled, and the weights undo that. This is the balancing of SmoothQuant (Xiao et al.
+2023), but with moments where it takes maxima.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.encoders.graph import Graph
+
+Ranges = Mapping[str, Array]
+"""For each balanced input, by name, two rows: its channels' centres, and their spreads."""
+
+
+class Balance(NamedTuple):
+    """An input x is balanced as (x − centre) / scale."""
+
+    centre: Array
+    scale: Array
+
+
+class Linear(NamedTuple):
+    """x·weightᵀ + bias, with a row of `weight` for each output."""
+
+    weight: Array
+    bias: Array
+
+    def times(self, gain: Array) -> "Linear":
+        """This layer with each output multiplied by its gain."""
+        return Linear(self.weight * gain[:, None], self.bias * gain)
+
+    def balancing(self, balance: Balance) -> "Linear":
+        """This layer with its output balanced."""
+        weight, bias = self.times(1 / balance.scale)
+        return Linear(weight, bias - balance.centre / balance.scale)
+
+    def undoing(self, balance: Balance) -> "Linear":
+        """The layer that gives this one's output from a balanced input."""
+        return Linear(self.weight * balance.scale, self.bias + self.weight @ balance.centre)
+
+    def split(self, pieces: int) -> list["Linear"]:
+        """Layers that each give an equal share of the outputs."""
+        return list(map(Linear, np.split(self.weight, pieces), np.split(self.bias, pieces)))
+
+
+@dataclass(frozen=True)
+class Float32:
+    """Linear layers as published."""
+
+    def balance(self, name: str, layer: Linear) -> Balance:
+        """The balance that changes nothing."""
+        return Balance(np.zeros(layer.weight.shape[1]), np.ones(layer.weight.shape[1]))
+
+    def apply(self, g: Graph, x: str, *layers: Linear) -> list[str]:
+        """Each layer's output for the rows of `x`."""
+        return [g("Gemm", x, weight.T, bias) for weight, bias in layers]
+
+
+@dataclass(frozen=True)
+class Int8:
+    """Linear layers as products of integers. `Encoder` explains `scale_each_token`."""
+
+    ranges: Ranges
+    scale_each_token: bool
+
+    def balance(self, name: str, layer: Linear) -> Balance:
+        """The balance that shares each channel's range evenly between input `name` and `layer`."""
+        centre, spread = self.ranges[name]
+        relative = layer.weight / np.abs(layer.weight).max(axis=1, keepdims=True)
+        weight_spread = np.sqrt(np.mean(relative**2, axis=0))
+        return Balance(centre, np.sqrt((spread + 1e-4) / (weight_spread + 1e-4)))
+
+    def apply(self, g: Graph, x: str, *layers: Linear) -> list[str]:
+        """Each layer's output for the rows of `x`, which is rounded once for them all."""
+        if not self.scale_each_token:
+            return _integer_products(g, x, *layers)
+        peaks = g("Max", g("ReduceMax", g("Abs", x), [1]), 1e-12)
+        unbiased = (Linear(weight, np.zeros_like(bias)) for weight, bias in layers)
+        products = _integer_products(g, g("Div", x, peaks), *unbiased)
+        return [
+            g("Add", g("Mul", product, peaks), layer.bias)
+            for product, layer in zip(products, layers, strict=True)
+        ]
+
+
+Precision = Float32 | Int8
+
+
+def _integer_products(g: Graph, x: str, *layers: Linear) -> list[str]:
+    levels, step, zero = g.several(3, "DynamicQuantizeLinear", x)
+    outputs = []
+    for weight, bias in layers:
+        # Only ±64: AVX2 adds pairs of products in 16 bits, which ±127 would saturate.
+        steps = np.abs(weight).max(axis=1) / 64 + 1e-12
+        rounded = np.rint(weight.T / steps).astype(np.int8)
+        outputs.append(g("MatMulIntegerToFloat", levels, rounded, step, steps, zero, "", bias))
+    return outputs

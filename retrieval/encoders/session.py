@@ -1,0 +1,63 @@
+"""Running a graph in ONNX Runtime, one picture at a time, so that no other affects the result."""
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.sources.decoding import Picture
+
+INPUT = "pixels"
+
+
+class Tokens(NamedTuple):
+    """What an encoder makes of a picture.
+
+    Attributes:
+        values: A row for each token. The first stands for the whole picture: it is the class
+            token, or the pooling head's output. The others are patch tokens, after merging.
+        attention: How much the first row took from each token. It sums to 1.
+        sizes: How many patches each token stands for, and 1 for the first.
+        assignment: A square with a cell for each patch, which gives the row that it ended in.
+    """
+
+    values: Array
+    attention: Array
+    sizes: Array
+    assignment: Array
+
+
+class Session:
+    """A loaded graph. Threads may share it.
+
+    Args:
+        graph: What `transformer.write` gave, or a file that holds it.
+    """
+
+    def __init__(self, graph: Path | bytes) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # Ingest runs one image on each core.
+        options.log_severity_level = 4
+        # The graph is written fused, so optimising it would only slow a cold start.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._loaded = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        patches, patch_bytes = self._loaded.get_inputs()[0].shape
+        self._side, self._patch = math.isqrt(patches), math.isqrt(patch_bytes // 3)
+        self.outputs: list[str] = [output.name for output in self._loaded.get_outputs()]
+
+    def tokens(self, picture: Picture) -> Tokens:
+        """The tokens of the whole `picture`, squeezed to a square."""
+        values, attention, sizes, assignment = self.run(picture, Tokens._fields)
+        return Tokens(values, attention, sizes, assignment.astype(int).reshape(self._side, -1))
+
+    def run(self, picture: Picture, outputs: Sequence[str]) -> list[Array]:
+        """The named `outputs` for the whole `picture`, squeezed to a square."""
+        side, patch = self._side, self._patch
+        square = picture.resized((side * patch, side * patch))
+        patches = square.reshape(side, patch, side, patch * 3).swapaxes(1, 2).reshape(side**2, -1)
+        return list(self._loaded.run(list(outputs), {INPUT: patches}))
