@@ -12,8 +12,7 @@ from nearpix.cli import examples, options, output, results, terminal
 from nearpix.cli.indexing import folder_archive
 from nearpix.cli.output import counted
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.search.queries import Indexed
-from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.search.queries import Indexed, check_threshold
 from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
@@ -94,7 +93,7 @@ def duplicates(
 
     Example: nearpix duplicates /media/card --against ~/Pictures
     """
-    Options(threshold=threshold)
+    check_threshold(threshold)
     if folder is None:
         Archive(index).catalogue.require()
     places = [

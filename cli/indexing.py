@@ -87,7 +87,7 @@ def run_ingest(archive: Archive, *folders: str | Path, **settings: Any) -> "Repo
     for reason, count in wanting.items():
         output.say(f"skipping {counted(count, 'file')}: {reason}")
     for path, reason in report.failed.items():
-        if archive.catalogue.exists() and bytes(path) in archive.catalogue.header().roots:
+        if archive.catalogue.exists() and bytes(path) in archive.catalogue.header().scope.roots:
             remedy = "the index keeps what it had; check the drive, or use relocate or forget"
         else:
             remedy = "name a folder of photos"
@@ -161,9 +161,7 @@ def forget(folder: Annotated[str, Argument(metavar="FOLDER")], index: options.In
     archive = Archive(index)
     output.say(f"Forgot {counted(archive.forget(folder), 'file')}.")
     if any(Path(folder).resolve().is_relative_to(root) for root in archive.info().folders):
-        output.say(
-            "It lies in an indexed folder, so ingest will add it again unless you --exclude it."
-        )
+        output.say("It stays out of the index until you name it again: nearpix ingest FOLDER")
 
 
 def relocate(

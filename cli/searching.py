@@ -9,8 +9,7 @@ from typer import Option
 from nearpix.cli import examples, options, results
 from nearpix.cli.indexing import folder_archive
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.comparison import Method
-from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.search.queries import Options
 
 if TYPE_CHECKING:
     pass
@@ -66,7 +65,7 @@ def query(
         fold=fold,
     )
     # Wrong names fail before any slow work.
-    learned = Method.choose(measure, probes, epsilon, exact, "learned").probes.kind == "learned"
+    learned = asked.comparison().probes.needs_model
     part, asking = options.box(box), examples.Asking(images)
     if part and len(asking.given) > 1:
         raise UsageError("--box is a part of one image; name just one")

@@ -22,7 +22,7 @@ def serve(
     from nearpix.cli.web.api import application
 
     archive = Archive(index)
-    archive.search()
+    archive.images()
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -12,8 +12,7 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import Archive, folders
-from nearpix.retrieval.measures.sets import Reader
-from nearpix.retrieval.search import fitting
+from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.settings import Settings
 
 Progress = Callable[[int, int], None]
@@ -51,8 +50,7 @@ def described(
 
 
 def reader(archive: Archive, paths: Sequence[Path]) -> Reader:
-    search = archive.search()
-    rows = search.paths.rows[
-        np.array([search.paths.find(os.fsencode(path)) for path in paths], int)
-    ]
-    return partial(fitting.read_rows, archive.catalogue, search.snapshot, rows)
+    """The stored descriptions of these files."""
+    images = archive.images()
+    files = np.array([images.paths.find(os.fsencode(path)) for path in paths], int)
+    return partial(images.read, images.paths.rows[files])

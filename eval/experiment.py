@@ -11,8 +11,7 @@ from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.comparison import Method
-from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.search.queries import Options, check_threshold
 from nearpix.retrieval.settings import Settings
 
 THRESHOLD = 0.6
@@ -70,10 +69,17 @@ class Experiment:
 
 
 def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = None) -> Experiment:
+    """Score rankings on a labelled data set.
+
+    Args:
+        dataset: Its folder, or a CSV of its labels.
+        plan: What to score, and how. Default: the default ranking, each image against the rest.
+        work: How many processes describe, and who is told of the progress.
+    """
     plan, work = plan or Plan(), work or Work()
     protocol, choices = protocols.find(plan.protocol), plan.choices()
-    Options(threshold=plan.threshold)
-    methods = [Method.choose(o.measure, o.probes, o.epsilon, o.exact, "learned") for o in choices]
+    check_threshold(plan.threshold)
+    needs_model = [options.comparison().probes.needs_model for options in choices]
     data = datasets.load(Path(dataset))
     if plan.per_class is not None:
         data = data.sample(plan.per_class, plan.seed)
@@ -81,7 +87,7 @@ def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = 
         systems.read_vectors(file, data)  # A wrong file should fail before the slow part.
     settings, contenders = None, []
     if choices:
-        kind = "learned" if any(m.probes.kind == "learned" for m in methods) else "classic"
+        kind = "learned" if any(needs_model) else "classic"
         settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail)
         next(protocol.trials(data, plan.seed))
         archive, readable = described(data.root, data.paths, settings, work)

@@ -85,7 +85,7 @@ def worst_queries(scores: Scores) -> Image.Image:
 
     def tile(image: int, title: str, frame: str) -> Tile:
         try:
-            small: bytes | Image.Image = describe(data.paths[image]).read("thumbnail")[0]
+            small: bytes | Image.Image = describe(data.paths[image]).thumbnail.tobytes()
         except ImageError:  # A rival may have a vector for a file that we cannot read.
             small = Image.new("RGB", (8, 8), pictures.FAINT)
         return Tile(small, title + data.classes[data.labels[image]], data.name(image), frame)

@@ -8,7 +8,7 @@ import numpy as np
 from nearpix.eval.datasets import Dataset
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.search.ranking import Options
+from nearpix.retrieval.search.queries import Options
 
 FOLDS = 5
 DRAWS = 10

@@ -16,7 +16,7 @@ from nearpix.eval.page import Page
 from nearpix.eval.tasks import Outcome
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.measures.sets import Reader
+from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.recognition import Model, Recipe, training
 
 THESIS_GRID = [

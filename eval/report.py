@@ -14,7 +14,7 @@ from nearpix.eval.page import Page
 from nearpix.eval.scoring import Answer, Scores
 from nearpix.eval.systems import file_hash
 from nearpix.eval.tasks import Outcome
-from nearpix.retrieval.plugins import is_plugin
+from nearpix.retrieval.measures.plugins import is_plugin
 
 
 def outcome(experiment: Experiment) -> Outcome:

@@ -13,8 +13,9 @@ from nearpix.eval.protocols import Protocol, Trial
 from nearpix.eval.systems import System
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.search.queries import Query
-from nearpix.retrieval.search.search import Search
+from nearpix.retrieval.measures import probe_sets
+from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
+from nearpix.retrieval.search.ranking import rank
 
 KEPT_RANKS = 1000
 RECALL_DEPTH = 20
@@ -60,7 +61,7 @@ class Scores:
         return {
             "name": self.system.name,
             "measure": self.system.options.measure or "default",
-            "probes": self.system.options.probes or self.system.method.probes.kind,
+            "probes": self.system.options.probes or self.system.comparison.probes.name,
             "images": len(self.data.paths),
             "queries": len(self.answers),
             "map": float(precisions.mean()),
@@ -93,26 +94,26 @@ def score(
 ) -> Scores:
     """Fill in `scores`. A query with no other image of its class in the index is passed over."""
     system, labels = scores.system, scores.data.labels
-    patches = system.method.probes.kind != "learned" and system.options.measure is not None
-    slow = patches and system.method.probes.kind != "rival"
+    probes = system.comparison.probes
+    slow = bool(probes.names or probes.compute) and system.options.measure is not None
     share = (SAMPLED_PATCH_QUERIES if slow else SAMPLED_QUERIES) / len(trials)
     for number, trial in enumerate(trials):
-        search = system.index(trial.indexed)
+        gallery = system.index(trial.indexed)
         options = replace(
             system.options, top=len(trial.indexed), include_self=protocol.counts_query
         )
         asked = []
         for image in trial.queries.tolist():
-            query = _query(system, search, trial, image)
-            ranking = search.rank(query, system.method, options)
+            query = _query(system, gallery, trial, image)
+            ranking = rank(gallery, system.comparison, options, [query])
             marked = trial.indexed[ranking.files[: protocol.marks]]
             if system.steered:
                 right = labels[marked] == labels[image]
                 good, bad = (
-                    [_query(system, search, trial, i) for i in marked[some]]
+                    [_query(system, gallery, trial, i) for i in marked[some]]
                     for some in (right, ~right)
                 )
-                ranking = search.rank(query, system.method, options, good, bad)
+                ranking = rank(gallery, system.comparison, options, [query, *good], bad)
             unmarked = ~np.isin(trial.indexed[ranking.files], marked)
             ranked, nearness = trial.indexed[ranking.files[unmarked]], ranking.nearness[unmarked]
             relevant, near = labels[ranked] == labels[image], nearness >= scores.threshold
@@ -135,34 +136,31 @@ def score(
             )
             scores.answers.append(answer)
             asked.append(query)
-        _sample(scores, search, asked[:: max(1, round(len(asked) / share))])
+        _sample(scores, gallery, asked[:: max(1, round(len(asked) / share))])
     if not scores.answers:
         raise NearpixError("no class has two images, so no query has a right answer")
     return scores
 
 
-def _query(system: System, search: Search, trial: Trial, image: int) -> Query:
+def _query(system: System, gallery: Gallery[RowSource], trial: Trial, image: int) -> Example:
     file = int(np.searchsorted(trial.indexed, image))
     if file < len(trial.indexed) and trial.indexed[file] == image:
-        return search.stored(int(search.paths.rows[file]), file)
+        return gallery.source.example(int(gallery.snapshot.paths.rows[file]), file)
     return system.outside(image)
 
 
-def _sample(scores: Scores, search: Search, queries: list[Query]) -> None:
+def _sample(scores: Scores, gallery: Gallery[RowSource], queries: list[Example]) -> None:
     """Time a user's query, and see how much of the exact top the graph's candidates keep."""
     system = scores.system
     usual = replace(system.options, top=RECALL_DEPTH, include_self=False)
     for query in queries:
         start = time.perf_counter()
-        search.rank(query, system.method, usual)
+        rank(gallery, system.comparison, usual, [query])
         scores.seconds.append(time.perf_counter() - start)
     tops = []
     for exact in (False, True):
-        probes = system.method.probes
-        probes = replace(probes, exact=exact) if probes.kind == "classic" else probes
-        method, options = (
-            replace(system.method, probes=probes),
-            replace(usual, exact=exact, use_graph=True),
-        )
-        tops.append([search.rank(query, method, options).files for query in queries])
+        comparison, options = system.comparison, replace(usual, exact=exact, use_graph=True)
+        if names := comparison.probes.names:
+            comparison = replace(comparison, probes=probe_sets.parse(",".join(names), exact))
+        tops.append([rank(gallery, comparison, options, [query]).files for query in queries])
     scores.overlaps += [float(np.isin(b, a).mean()) for a, b in zip(*tops, strict=True)]

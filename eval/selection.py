@@ -14,10 +14,9 @@ from sklearn.metrics import mutual_info_score
 from nearpix.eval import datasets
 from nearpix.eval.described import Work, described, reader
 from nearpix.eval.tasks import Outcome
-from nearpix.index.arrays import Array
+from nearpix.index.arrays import Array, chunks
 from nearpix.retrieval.descriptors.probes import CLASSIC
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
-from nearpix.retrieval.search import fitting
 from nearpix.retrieval.settings import Settings
 
 SYMBOLS, NEIGHBOURS, SAMPLED, SUBSET = 8, 10, 500, 6
@@ -32,7 +31,7 @@ def evaluate(
     data = data.keep(readable)
     batches = (
         reader(archive, [data.paths[i] for i in some])
-        for some in fitting.chunks(np.arange(len(data.paths)))
+        for some in chunks(np.arange(len(data.paths)))
     )
     histograms = np.concatenate(
         [ClassicSets(read, CLASSIC, True).probe_histograms for read in batches]

@@ -5,8 +5,8 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,92 +14,86 @@ import numpy as np
 from nearpix.eval.datasets import Dataset
 from nearpix.eval.names import Names
 from nearpix.index.arrays import Array
-from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
-from nearpix.index.paths import PathTable
-from nearpix.index.snapshot import Draft
+from nearpix.index.records import Listing
 from nearpix.retrieval import Archive
-from nearpix.retrieval.comparison import Method, Probes
-from nearpix.retrieval.description import load
-from nearpix.retrieval.measures import MEASURES
-from nearpix.retrieval.measures.sets import Reader, Sets
-from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
+from nearpix.retrieval.descriptors.records import Batch
+from nearpix.retrieval.measures import MEASURES, probe_sets
+from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.measures.probe_sets import Space
 from nearpix.retrieval.search import fitting
-from nearpix.retrieval.search.queries import Query
-from nearpix.retrieval.search.ranking import Options
-from nearpix.retrieval.search.search import Search
-from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
+from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
+from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.vectors import unit
 
 
 @dataclass(frozen=True)
 class System:
-    """`index` fits a search to some of the data set's images. `outside` makes any a query."""
+    """`index` fits a gallery to some of the data set's images. `outside` makes any a query."""
 
     name: str
     options: Options
-    method: Method
-    index: Callable[[Array], Search]
-    outside: Callable[[int], Query]
+    comparison: Comparison
+    index: Callable[[Array], Gallery[RowSource]]
+    outside: Callable[[int], Example]
     steered: bool = False
 
 
 def ours(archive: Archive, data: Dataset, choices: Sequence[Options]) -> list[System]:
     """One system for each set of options. `archive` holds the data set, and perhaps more."""
-    everything, paths = archive.search(), [os.fsencode(path) for path in data.paths]
+    everything, paths = archive.images(), [os.fsencode(path) for path in data.paths]
 
     @cache
-    def fitted(kind: str, images: tuple[int, ...]) -> Search:
-        return Search(archive.catalogue, archive.caches.temporary(kind, [paths[i] for i in images]))
+    def fitted(space: Space, images: tuple[int, ...]) -> Gallery[RowSource]:
+        arrays = archive.galleries.caches.temporary(space.name, [paths[i] for i in images])
+        return Gallery(StoredImages(archive.catalogue, VectorSnapshot(arrays)), space)
 
-    def outside(image: int) -> Query:
+    def outside(image: int) -> Example:
         row = everything.paths.rows[everything.paths.find(paths[image])]
-        return replace(everything.stored(int(row), None), row=None)
+        return replace(everything.example(int(row)), row=None)
 
     def system(options: Options) -> System:
-        method = archive.method(options)
-        kind = method.probes.kind if method.probes.have_vectors else archive.settings.probes
-        words = [options.probes or method.probes.kind, options.measure or "default"]
+        comparison = archive.galleries.comparison(options)
+        space = comparison.probes.space or archive.galleries.current().space
+        words = [options.probes or comparison.probes.name, options.measure or "default"]
         words += {True: ["with context"], False: ["no context"], None: []}[options.context]
-        return System(" ".join(words), options, method, lambda i: fitted(kind, tuple(i)), outside)
+        return System(
+            " ".join(words), options, comparison, lambda i: fitted(space, tuple(i)), outside
+        )
 
     return [system(options) for options in choices]
 
 
-class _RivalProbes(Probes):
-    """An image is a set of one part."""
-
-    def sets(self, read: Reader) -> Sets:
-        vectors = np.asarray(read("rival"))
-        return EuclideanSets(vectors[:, None], np.ones((len(vectors), 1), np.float32))
-
-
 def rival(name: str, vectors: Array, data: Dataset, context: bool) -> System:
     """Cosine on `vectors`, a row for each image, or else our default ranking built on them."""
-    vectors, probes = unit(vectors), _RivalProbes("rival")
+    vectors, probes = unit(vectors), probe_sets.of_vectors("rival")
     scratch = tempfile.TemporaryDirectory(prefix="nearpix-")
     # Ties are broken by these, so they must not follow the file names.
     keys = np.random.default_rng(0).permutation(len(vectors)).astype(np.uint64)
 
-    def index(images: Array) -> Search:
-        draft = Draft(Path(tempfile.mkdtemp(dir=scratch.name)), None)
-        for column, values in (("ids", images), ("keys", keys[images]), ("rival", vectors[images])):
-            draft.put(column, values)
-        fitting.fit(draft, lambda rows: vectors[images[rows]], None)
+    def index(images: Array) -> Gallery[RowSource]:
+        assert probes.space is not None
         paths = [os.fsencode(data.paths[i]) for i in images]
-        PathTable.write(draft, paths, np.arange(len(images)), len(images))
-        return Search(Catalogue(draft.folder), draft.publish({"settings": asdict(Settings())}))
-
-    def outside(image: int) -> Query:
-        return Query(
-            lambda _: probes.sets(lambda _: vectors[[image]]),
-            bytes,
-            partial(load, data.paths[image], None),
+        arrays = fitting.update(
+            Path(tempfile.mkdtemp(dir=scratch.name)),
+            None,
+            Listing(images, keys[images], images, paths, images),
+            Origin(),
+            probes.space,
+            lambda _, ids: [vector.tobytes() for vector in vectors[ids]],
         )
+        return Gallery(RowSource(VectorSnapshot(arrays)), probes.space)
+
+    def outside(image: int) -> Example:
+        data = vectors[image].view(np.uint8)
+        read = {probes.name: Batch(data, np.array([len(data)]))}.__getitem__
+        return Example(read, lambda chosen: chosen.sets(read))
 
     options = Options(measure=None if context else "cosine")
-    method = Method(probes, MEASURES[options.measure or "modified-hausdorff"], None)
-    return System(name + " with context" * context, options, method, index, outside)
+    comparison = Comparison(probes, MEASURES[options.measure or probes.default_measure])
+    return System(name + " with context" * context, options, comparison, index, outside)
 
 
 def read_vectors(file: Path, data: Dataset) -> Array:

@@ -1,109 +1,47 @@
-"""The record of an index: its settings, its folders, their files, and each distinct image."""
+"""The record of an index, in one DuckDB file. Each method is one short visit to it."""
 
-import json
 import os
-import secrets
-from collections.abc import Iterator, Mapping, Sequence
+import shutil
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearpix.index import database
+from nearpix.index import database, files, locks, migrations, schema, writes
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
+from nearpix.index.records import (
+    Change,
+    Counts,
+    DescriptorVersion,
+    File,
+    Header,
+    Item,
+    Lack,
+    Listing,
+    Scope,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-FORMAT = 1
-DESCRIPTIONS = ("learned", "classes", "patches", "regions", "histograms", "keypoints", "thumbnail")
-
-# Paths are BLOBs because file names need not be UTF-8. Descriptions are uncompressed because
-# a search fetches a few hundred scattered rows.
-_SCHEMA = f"""
-CREATE TABLE meta (key VARCHAR PRIMARY KEY, value VARCHAR NOT NULL);
-CREATE TABLE roots (path BLOB PRIMARY KEY);
-CREATE TABLE files (
-    path BLOB NOT NULL, size BIGINT NOT NULL, mtime_ns BIGINT NOT NULL,
-    image BIGINT, missing BOOLEAN NOT NULL, reason VARCHAR
-);
-CREATE TABLE labels (image BIGINT NOT NULL, label VARCHAR NOT NULL, score FLOAT NOT NULL);
-CREATE TABLE images (
-    id BIGINT PRIMARY KEY, sha256 VARCHAR NOT NULL, width INTEGER NOT NULL, height INTEGER NOT NULL,
-    {", ".join(f"{column} BLOB USING COMPRESSION uncompressed" for column in DESCRIPTIONS)}
-);
-"""
-
-
-class File(NamedTuple):
-    """A file as last seen. It has an `image`, or else the `reason` why it is none."""
-
-    path: bytes
-    size: int
-    mtime_ns: int
-    image: int | None = None
-    missing: bool = False
-    reason: str | None = None
-
-
-class Image(NamedTuple):
-    """One distinct content, however many files hold it."""
-
-    id: int
-    sha256: str
-    width: int
-    height: int
-    descriptions: Mapping[str, bytes]
-
-
-@dataclass
-class Change:
-    """What one transaction does. A file replaces any earlier one at its path."""
-
-    images: list[Image] = field(default_factory=list)
-    files: list[File] = field(default_factory=list)
-    dropped_files: list[bytes] = field(default_factory=list)
-    dropped_images: list[int] = field(default_factory=list)
-    labels: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
-    """For each label, the images that now have it, with their scores."""
-    roots: Sequence[bytes] | None = None
-    excludes: Sequence[str] | None = None
-
-
-@dataclass(frozen=True)
-class Header:
-    """`generation` is a token that every commit replaces."""
-
-    settings: dict[str, Any]
-    generation: str
-    stamp: str
-    roots: list[bytes]
-    excludes: list[str]
-
-
-@dataclass(frozen=True)
-class Listing:
-    """One generation's images, by rising id, and the files to show for them, by rising path."""
-
-    header: Header
-    ids: Array
-    keys: Array
-    paths: list[bytes]
-    owners: Array
-
-
-def content_key(sha256: str) -> int:
-    """The first 64 bits of a hash, which is how the caches know an image."""
-    return int(sha256[:16], 16)
+FILE_NAME = "catalogue.duckdb"
+CACHE_FOLDER = "search-cache"
+_KEYS = """SELECT items.id, content,
+    xor(('0x' || sha256[:16])::UBIGINT, (items.id - content)::UBIGINT) AS key
+    FROM items JOIN contents ON content = contents.id"""
+_PRESENT_FILES = "files WHERE image IS NOT NULL AND NOT missing"
 
 
 class Catalogue:
+    """The methods that change it are for the holder of `locks.writing`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.path = folder / "catalogue.duckdb"
+        self.path = folder / FILE_NAME
 
     def exists(self) -> bool:
         return self.path.is_file()
@@ -118,143 +56,236 @@ class Catalogue:
         """A sign of change that costs no visit: while it stays, so does the generation."""
         self.require()
         status = self.path.stat()
-        return f"{status.st_size} {status.st_mtime_ns} {os.path.exists(f'{self.path}.wal')}"
-
-    def create(self, settings: Mapping[str, Any]) -> None:
-        with self._replacement() as draft, database.visit(draft, write=True) as db:
-            db.execute(_SCHEMA)
-            _set_meta(db, format=FORMAT, settings=settings, excludes=[])
-            db.execute("CHECKPOINT catalogue")
+        return f"{status.st_size} {status.st_mtime_ns} {database.log_of(self.path).exists()}"
 
     def header(self) -> Header:
         with self._visit() as db:
             return self._header(db)
 
-    def listing(self) -> Listing:
+    def is_outdated(self) -> bool:
+        """Whether it has an earlier format, which can be read but must `migrate` to be written."""
+        return self.header().format < schema.FORMAT
+
+    def listing(self, descriptors: Sequence[str]) -> tuple[Header, Listing, int]:
+        """What a search can return that has these descriptors, and how many files do not."""
         with self._visit() as db:
-            images = db.sql(
-                "SELECT id, ('0x' || sha256[:16])::UBIGINT AS key FROM images ORDER BY id"
+            stored = schema.descriptor_names(db)
+            described = " AND ".join(
+                f"items.id IN (SELECT item FROM {schema.descriptions_table(name)})"
+                if name in stored
+                else "false"
+                for name in descriptors
+            )
+            items = db.sql(
+                f"""{_KEYS}
+                WHERE content IN (SELECT image FROM {_PRESENT_FILES}) AND {described} ORDER BY 1"""
             ).fetchnumpy()
-            files = db.sql(
-                "SELECT path, image FROM files WHERE image IS NOT NULL AND NOT missing ORDER BY 1"
-            ).fetchnumpy()
+            found = db.sql(f"SELECT path, image FROM {_PRESENT_FILES} ORDER BY 1").fetchnumpy()
             header = self._header(db)
-        ids, keys, owners = map(np.asarray, (images["id"], images["key"], files["image"]))
-        return Listing(header, ids, keys, list(map(bytes, files["path"])), owners)
+        ids, keys, contents = (np.asarray(items[name]) for name in ("id", "key", "content"))
+        listed = np.isin(found["image"], ids)
+        paths = list(map(bytes, found["path"][listed]))
+        listing = Listing(ids, keys, contents, paths, np.asarray(found["image"][listed]))
+        return header, listing, len(listed) - len(paths)
 
     def files(self) -> dict[bytes, File]:
+        """Every file, the missing and the refused too, by its path."""
         with self._visit() as db:
-            cursor = db.execute("SELECT * FROM files")
+            cursor = db.execute("FROM files")
             batches = iter(lambda: cursor.fetchmany(8192), [])
             return {row[0]: File._make(row) for batch in batches for row in batch}
 
-    def contents(self) -> dict[str, int]:
-        """Each image's id, by its hash."""
-        return dict(self.select("SELECT sha256, id FROM images"))
+    def content_ids(self) -> dict[str, int]:
+        """Each content's id, by its SHA-256."""
+        return dict(self._select("SELECT sha256, id FROM contents"))
 
-    def select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+    def keys_except(self, contents: Container[int | None]) -> list[int]:
+        """The keys, as in a `Listing`, of the items of all contents but these."""
+        return [key for _, content, key in self._select(_KEYS) if content not in contents]
+
+    def file_facts(self) -> dict[bytes, tuple[int, str, int, int, int]]:
+        """Each present file's content id, SHA-256, size, and its first item's width and height."""
+        rows = self._select(
+            """SELECT path, image, sha256, size, width, height FROM files
+            JOIN contents ON image = contents.id JOIN items ON image = items.id WHERE NOT missing"""
+        )
+        return {row[0]: row[1:] for row in rows}
+
+    def lacks(self, wanted: Sequence[DescriptorVersion], reader: int) -> dict[int, Lack]:
+        """By content, what is not described as `wanted`. One from an older `reader` lacks all."""
+        lacking: dict[int, set[str]] = defaultdict(set)
+        items: dict[int, list[int]] = defaultdict(list)
         with self._visit() as db:
-            return db.execute(query, values).fetchall()
+            numbers = schema.descriptor_ids(db)
+            for descriptor in wanted:
+                query = "SELECT id FROM contents"
+                if descriptor in numbers:
+                    query += f""" WHERE reader < {reader} UNION SELECT content FROM items
+                        ANTI JOIN {schema.descriptions_table(descriptor.name)}
+                        ON item = id AND descriptor = {numbers[descriptor]}"""
+                for (content,) in db.execute(query).fetchall():
+                    lacking[content].add(descriptor.name)
+            if lacking:
+                for item, content in db.execute("SELECT id, content FROM items").fetchall():
+                    items[content].append(item)
+        return {c: Lack(frozenset(names), sorted(items[c])) for c, names in lacking.items()}
 
-    def read(self, column: str, ids: Array) -> list[bytes]:
-        """One of the `DESCRIPTIONS` of each of these images."""
-        return [data for (data,) in self.rows([column], ids)]
+    def read(self, descriptor: str, ids: Array) -> list[bytes]:
+        """One descriptor's bytes for each of these items, in their order."""
+        with self._visit() as db:
+            return _descriptions(db, descriptor, ids)
 
-    def rows(self, columns: Sequence[str], ids: Array) -> list[tuple[Any, ...]]:
-        """Some columns of each of these images."""
-        if unknown := set(columns) - {*Image._fields, *DESCRIPTIONS}:
-            raise KeyError(unknown)
-        if not len(ids):
-            return []
-        low, high = int(ids.min()), int(ids.max())
-        dense = high - low < 2 * len(ids)
-        where = f"BETWEEN {low} AND {high}" if dense else f"IN ({','.join(map(str, ids.tolist()))})"
-        rows = self.select(f"SELECT id, {', '.join(columns)} FROM images WHERE id {where}")
-        found = {row[0]: row[1:] for row in rows}
-        try:
-            return [found[image] for image in ids.tolist()]
-        except KeyError:
-            raise NearpixError("the index changed during this search; try again") from None
+    def read_items(self, ids: Array, descriptors: Sequence[str] = ()) -> list[tuple[Any, ...]]:
+        """For each of these ids, its `Item` and then its bytes of each descriptor."""
+        with self._visit() as db:
+            items = map(Item._make, _rows(db, "items", "id", "*", ids))
+            described = (_descriptions(db, name, ids) for name in descriptors)
+            return list(zip(items, *described, strict=True))
+
+    def labels(self) -> list[str]:
+        return [name for (name,) in self._select("SELECT DISTINCT label FROM labels ORDER BY 1")]
+
+    def labelled(self, label: str) -> list[int]:
+        """The items that have this label, in any case."""
+        query = "SELECT image FROM labels WHERE lower(label) = lower(?)"
+        return [item for (item,) in self._select(query, label)]
+
+    def counts(self) -> Counts:
+        query = """SELECT count(image) FILTER (NOT missing),
+            count(DISTINCT image) FILTER (NOT missing), count(*) FILTER (missing), count(reason)
+            FROM files"""
+        return Counts(*self._select(query)[0])
+
+    def problems(self, required: Sequence[str]) -> list[str]:
+        """Read every block, and say what is inconsistent. Items need what is `required`."""
+        with self._visit() as db:
+            names = schema.descriptor_names(db)
+            tables = {name: schema.descriptions_table(name) for name in names}
+            for table in (*schema.TABLES, *tables.values()):
+                # Hashing makes DuckDB read every block, and so test its checksums.
+                db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
+            undescribed = " OR ".join(
+                f"id NOT IN (SELECT item FROM {tables[name]})" if name in tables else "true"
+                for name in required
+            )
+            faults = {
+                "images lack a description": f"items WHERE {undescribed}",
+                "files have no image": """files WHERE image NOT IN (SELECT id FROM items)
+                    OR image NOT IN (SELECT id FROM contents)""",
+                "paths are listed twice": "(SELECT 1 FROM files GROUP BY path HAVING count(*) > 1)",
+            }
+            counts = {
+                what: db.execute(f"SELECT count(*) FROM {rows}").fetchall()[0][0]
+                for what, rows in faults.items()
+            }
+        return [f"{count} {what}" for what, count in counts.items() if count]
+
+    def free_bytes(self) -> int:
+        """What commits have left empty in the file, as they rewrite the last rows elsewhere."""
+        query = """SELECT free_blocks * block_size FROM pragma_database_size()
+            WHERE database_name = 'catalogue'"""
+        return int(self._select(query)[0][0])
+
+    def create(self, settings: Mapping[str, Any]) -> None:
+        self._make_private()
+        with self._replacement() as draft, database.visit(draft, write=True) as db:
+            schema.create(db)
+            schema.write_meta(db, format=schema.FORMAT, settings=settings, next_id=1, revisions={})
+            schema.write_scope(db, Scope())
+            db.execute("CHECKPOINT catalogue")
 
     def commit(self, change: Change) -> None:
         """Apply all of `change`, or none of it."""
         with self._visit(write=True) as db:
-            db.begin()
-            if stale := [file.path for file in change.files] + change.dropped_files:
-                db.register("stale", {"path": np.array(stale, object)})
-                db.execute("DELETE FROM files WHERE path IN (SELECT path FROM stale)")
-            if change.dropped_images:
-                db.register("unused", {"id": np.array(change.dropped_images)})
-                db.execute("DELETE FROM images WHERE id IN (SELECT id FROM unused)")
-                db.execute("DELETE FROM labels WHERE image IN (SELECT id FROM unused)")
-            for label, scores in change.labels.items():
-                db.execute("DELETE FROM labels WHERE label = ?", [label])
-                _insert(db, "labels", [(image, label, score) for image, score in scores])
-            images = [(*i[:4], *map(i.descriptions.get, DESCRIPTIONS)) for i in change.images]
-            _insert(db, "images", images)
-            _insert(db, "files", change.files)
-            if change.roots is not None:
-                db.execute("DELETE FROM roots")
-                _insert(db, "roots", [(root,) for root in change.roots])
-            _set_meta(db, **({} if change.excludes is None else {"excludes": change.excludes}))
-            db.commit()
+            writes.apply(db, change)
 
-    def free_bytes(self) -> int:
-        """What commits have left empty in the file, as they rewrite the last rows elsewhere."""
-        query = (
-            "SELECT free_blocks * block_size FROM pragma_database_size() WHERE database_name = ?"
-        )
-        return int(self.select(query, "catalogue")[0][0])
+    def rewrite(self, dropped: Sequence[bytes] | None = None, scope: Scope | None = None) -> None:
+        """Copy the catalogue into a new file of today's format, which then takes its place.
 
-    def rewrite(self) -> None:
-        """Copy the catalogue into a new file, the only way to shed what was deleted."""
-        with self._replacement() as draft, self._visit(write=True) as db:
-            db.execute("CHECKPOINT catalogue")
+        That is one atomic step, and the only way to leave no trace of what was deleted. See
+        `writes.copy` for the arguments.
+        """
+        if database.log_of(self.path).exists():
+            # A killed writer's commits join the file. Its log must never meet the new one.
+            with database.visit(self.path, write=True) as db:
+                db.execute("CHECKPOINT catalogue")
+        with self._replacement() as draft, self._visit(copying=True) as db:
             database.attach(db, draft, "draft", write=True)
-            db.execute("COPY FROM DATABASE catalogue TO draft; CHECKPOINT draft; DETACH draft")
+            writes.copy(db, dropped, scope)
+            db.execute("CHECKPOINT draft; DETACH draft")
+            shutil.copymode(self.path, draft)
+
+    def migrate(self) -> None:
+        """Bring a catalogue of an earlier format to today's."""
+        if self.is_outdated():
+            self._make_private()
+            shutil.rmtree(self.folder / CACHE_FOLDER, ignore_errors=True)
+            self.rewrite()
+
+    def _make_private(self) -> None:
+        """An index holds thumbnails. A folder that also holds other things keeps its own mode."""
+        ours = (FILE_NAME, CACHE_FOLDER, locks.WRITE_LOCK, files.DRAFT_PREFIX)
+        if all(name.startswith(ours) for name in os.listdir(self.folder)):
+            files.keep_private(self.folder)
+        if self.exists():
+            files.keep_private(self.path)
 
     @contextmanager
     def _replacement(self) -> Iterator[Path]:
         """A path at which to write a whole catalogue, which then takes this one's place."""
-        draft = self.folder / "draft.duckdb"
-
-        def tidy() -> None:
-            for leftover in self.folder.glob("draft.duckdb*"):
-                leftover.unlink()
-
-        tidy()
+        files.remove_drafts(self.folder)
         try:
-            yield draft
-            Path(f"{self.path}.wal").unlink(missing_ok=True)
-            draft.replace(self.path)
+            with files.replacing(self.path) as draft:
+                yield draft
+                database.log_of(self.path).unlink(missing_ok=True)
         finally:
-            tidy()
+            files.remove_drafts(self.folder)
 
     @contextmanager
-    def _visit(self, *, write: bool = False) -> Iterator["Connection"]:
+    def _visit(self, *, write: bool = False, copying: bool = False) -> Iterator["Connection"]:
         self.require()
-        with database.visit(self.path, write=write) as db:
-            (version,) = db.execute("SELECT value FROM meta WHERE key = 'format'").fetchall()[0]
-            if int(version) > FORMAT:
-                raise NearpixError(
-                    f"the index in {self.folder} has format {version}, and this nearpix reads "
-                    f"format {FORMAT}; upgrade nearpix"
-                )
+        with database.visit(self.path, write=write, copying=copying) as db:
+            migrations.present(db, self.folder)
             yield db
 
+    def _select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        with self._visit() as db:
+            return db.execute(query, values).fetchall()
+
     def _header(self, db: "Connection") -> Header:
-        meta = {key: json.loads(value) for key, value in db.execute("FROM meta").fetchall()}
-        roots = [root for (root,) in db.execute("FROM roots ORDER BY path").fetchall()]
-        return Header(meta["settings"], meta["generation"], self.stamp(), roots, meta["excludes"])
+        try:
+            meta = schema.read_meta(db)
+            return Header(
+                **{
+                    k: meta[k] for k in ("format", "settings", "next_id", "revisions", "generation")
+                },
+                scope=schema.read_scope(db, meta),
+                descriptors=list(schema.descriptor_ids(db)),
+                stamp=self.stamp(),
+            )
+        except (KeyError, ValueError) as error:
+            raise NearpixError(
+                f"the table meta in {self.path} is damaged; restore the index from a backup"
+            ) from error
 
 
-def _set_meta(db: "Connection", **values: object) -> None:
-    for key, value in {**values, "generation": secrets.token_hex(8)}.items():
-        db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, json.dumps(value)])
+def _descriptions(db: "Connection", descriptor: str, ids: Array) -> list[bytes]:
+    table = schema.descriptions_table(descriptor)
+    return [data for _, data in _rows(db, table, "item", "item, data", ids)]
 
 
-def _insert(db: "Connection", table: str, rows: Sequence[tuple[Any, ...]]) -> None:
-    if rows:
-        columns = enumerate(zip(*rows, strict=True))
-        db.register("batch", {f"c{i}": np.array(values, object) for i, values in columns})
-        db.execute(f"INSERT INTO {table} FROM batch")
+def _rows(
+    db: "Connection", table: str, key: str, columns: str, ids: Array
+) -> list[tuple[Any, ...]]:
+    """The rows with these keys, in their order. The key is the first of `columns`."""
+    if not len(ids):
+        return []
+    low, high = int(ids.min()), int(ids.max())
+    dense = high - low < 2 * len(ids)
+    where = f"BETWEEN {low} AND {high}" if dense else f"IN ({','.join(map(str, ids.tolist()))})"
+    rows = db.execute(f"SELECT {columns} FROM {table} WHERE {key} {where}").fetchall()
+    found = {row[0]: row for row in rows}
+    try:
+        return [found[item] for item in ids.tolist()]
+    except KeyError:
+        raise NearpixError("the index changed during this search; try again") from None

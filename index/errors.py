@@ -7,3 +7,13 @@ class NearpixError(Exception):
 
 class UsageError(NearpixError, ValueError):
     """The request itself is wrong: an unknown name, or a value out of range."""
+
+
+class NoLocksError(NearpixError):
+    """The file system of the folder that is the one argument cannot lock files."""
+
+    def __str__(self) -> str:
+        return (
+            f"the file system of {self.args[0]} has no file locks, which an index needs; "
+            "keep the index on a local disk, and name it with --index"
+        )

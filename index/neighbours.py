@@ -1,8 +1,7 @@
 """The unit vectors nearest to others: by a scan, or through an HNSW graph."""
 
-import errno
-import os
-from pathlib import Path
+import json
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,13 @@ from nearpix.index.snapshot import Draft, Snapshot
 LINKS = 16
 BUILD_EFFORT = 100
 SEARCH_EFFORT = 96
+# Among up to this many vectors, scanning for each one's neighbours is about as quick as a graph.
+SCAN_ROWS = 20_000
 _SCAN_CELLS = 1 << 23
 
 
 def scan(vectors: Array, queries: Array, count: int, allowed: Array | None = None) -> Array:
-    """For each query, the rows of its `count` nearest vectors, in no order. Exact."""
+    """For each query, the rows of its `count` nearest `allowed` vectors, in no order. Exact."""
     if allowed is not None:
         count = min(count, int(allowed.sum()))
     count = min(count, len(vectors))
@@ -30,55 +31,61 @@ def scan(vectors: Array, queries: Array, count: int, allowed: Array | None = Non
     return found
 
 
-class Graph:
-    """An hnswlib index whose labels are row numbers."""
+def rows_by_id(ids: Array) -> Array:
+    """The inverse of `ids`: for each id up to the highest, its row, or −1."""
+    rows = np.full(ids.max(initial=0) + 1, -1, np.int32)
+    rows[ids] = np.arange(len(ids))
+    return rows
 
-    def __init__(self, dimensions: int, path: Path | None = None) -> None:
+
+class Graph:
+    """An hnswlib index over `vectors`. Its labels are their `ids`, which outlast row numbers.
+
+    It is saved as its pickled state, in a snapshot's checked arrays. hnswlib's own file reports no
+    failed write, crashes when it is damaged, and on Windows needs a path in ASCII.
+    """
+
+    def __init__(self, vectors: Array, ids: Array, saved: Snapshot | None = None) -> None:
+        """Start from the graph in `saved`, or else from an empty one, and `add` what it lacks."""
         import hnswlib
 
-        self._index = hnswlib.Index("ip", dimensions)
-        if path is None:
+        self._vectors, self._ids, self._rows = vectors, ids, rows_by_id(ids)
+        if saved is None:
+            self._index = hnswlib.Index("ip", vectors.shape[1])
             self._index.init_index(1, M=LINKS, ef_construction=BUILD_EFFORT)
         else:
-            self._index.load_index(os.fsencode(path))
+            state = json.loads(saved["graph"].tobytes())
+            arrays = {key: saved[f"graph-{key}"] for key in state.pop("arrays")}
+            self._index = hnswlib.Index(state | arrays)
+            self._index.set_num_threads(hnswlib.Index("ip", 1).num_threads)  # This machine's.
         self._index.set_ef(SEARCH_EFFORT)
 
-    @classmethod
-    def load(cls, snapshot: Snapshot) -> "Graph | None":
-        """None if the file is damaged. hnswlib would load it, and then crash or miss."""
-        if not snapshot.is_intact("graph"):
-            return None
-        try:
-            return cls(snapshot["vectors"].shape[1], snapshot.path("graph"))
-        except RuntimeError:  # A newer snapshot has just replaced the file.
-            return None
+    def add(self, start: int = 0) -> None:
+        """Take in the vectors from row `start` on."""
+        if start < len(self._ids):
+            self._index.resize_index(self._index.get_current_count() + len(self._ids) - start)
+            self._index.add_items(self._vectors[start:], self._ids[start:])
 
-    def __len__(self) -> int:
-        return int(self._index.get_current_count())
+    def remove(self, ids: Array) -> None:
+        for label in ids.tolist():
+            self._index.mark_deleted(label)
 
     def tune_for_queries(self) -> None:
         """A query may lie far from every image, and then takes a wider search than they do."""
-        self._index.set_ef(max(SEARCH_EFFORT, len(self) // 400))
+        self._index.set_ef(max(SEARCH_EFFORT, len(self._ids) // 400))
 
-    def grow(self, vectors: Array) -> None:
-        """Add those of `vectors` that lie past the rows already here."""
-        if len(self) < len(vectors):
-            self._index.resize_index(len(vectors))
-            self._index.add_items(vectors[len(self) :], np.arange(len(self), len(vectors)))
-
-    def nearest(self, vectors: Array, queries: Array, count: int) -> Array:
-        """As `scan`, but approximate. `vectors` are those that the graph was grown from."""
+    def nearest(self, queries: Array, count: int) -> Array:
+        """As `scan`, but approximate, and the nearest first."""
         try:
-            rows, _ = self._index.knn_query(queries, min(count, len(self)))
+            labels, _ = self._index.knn_query(queries, min(count, len(self._ids)))
         except RuntimeError:  # Among many equal vectors, it can reach fewer than were asked for.
-            return scan(vectors, queries, count)
-        return np.asarray(rows, np.int64)
+            return scan(self._vectors, queries, count)
+        return np.asarray(self._rows[labels], np.int64)
 
     def save(self, draft: Draft) -> None:
-        def write(path: Path) -> None:
-            self._index.save_index(os.fsencode(path))
-            # hnswlib reports no error when a write fails.
-            if path.stat().st_size != self._index.index_file_size():
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
-
-        draft.put_file("graph", write)
+        state: dict[str, Any] = self._index.__getstate__()[0]
+        arrays = [key for key, value in state.items() if isinstance(value, np.ndarray)]
+        for key in arrays:
+            draft.put(f"graph-{key}", state.pop(key))
+        text = json.dumps(state | {"arrays": arrays})
+        draft.put("graph", np.frombuffer(text.encode(), np.uint8))

@@ -1,4 +1,4 @@
-"""The files of a snapshot, sorted by path, and the row of the image that each one holds."""
+"""The files of a snapshot, sorted by path, and the rows of the items that each one holds."""
 
 import os
 from bisect import bisect_left
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nearpix.index.arrays import Array
+from nearpix.index.arrays import Array, concatenated_ranges
 from nearpix.index.snapshot import Draft, Snapshot
 
 SEPARATOR = os.fsencode(os.sep)
@@ -19,19 +19,29 @@ def as_prefix(folder: bytes) -> bytes:
     return folder.rstrip(SEPARATOR) + SEPARATOR
 
 
+def lies_in(path: bytes, folder: bytes) -> bool:
+    """Whether `path` is `folder`, or below it."""
+    return as_prefix(path).startswith(as_prefix(folder))
+
+
 class PathTable:
-    def __init__(self, snapshot: Snapshot) -> None:
+    """`rows[file]` is the row of a file's first item."""
+
+    def __init__(self, snapshot: Snapshot | Draft) -> None:
         self._text, self._ends = snapshot["path_text"], snapshot["path_ends"]
         self._by_row, self._row_ends = snapshot["files_by_row"], snapshot["row_ends"]
+        self._first_rows = snapshot["first_rows"]
         self.rows = snapshot["file_rows"]
 
     @staticmethod
-    def write(draft: Draft, paths: Sequence[bytes], rows: Array, row_count: int) -> None:
+    def write(draft: Draft, paths: Sequence[bytes], rows: Array, first_rows: Array) -> None:
+        """`rows` has each path's first item, and `first_rows` each item's content's first."""
         draft.put("path_text", np.frombuffer(b"".join(paths), np.uint8))
         draft.put("path_ends", np.cumsum([0, *map(len, paths)]))
         draft.put("file_rows", rows.astype(np.int32))
+        draft.put("first_rows", first_rows.astype(np.int32))
         draft.put("files_by_row", np.argsort(rows, kind="stable").astype(np.int32))
-        draft.put("row_ends", np.append(0, np.bincount(rows, minlength=row_count).cumsum()))
+        draft.put("row_ends", np.append(0, np.bincount(rows, minlength=len(first_rows)).cumsum()))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,7 +61,7 @@ class PathTable:
         return [Path(os.fsdecode(path)) for path in self.raw()]
 
     def first_file(self, row: int) -> int:
-        return int(self._by_row[self._row_ends[row]])
+        return int(self._by_row[self._row_ends[self._first_rows[row]]])
 
     def find(self, path: bytes) -> int | None:
         file = bisect_left(self, path)
@@ -64,9 +74,15 @@ class PathTable:
         return range(bisect_left(self, prefix), bisect_left(self, beyond))
 
     def files_of(self, rows: Array) -> tuple[Array, Array]:
-        """Every file of these rows, and for each file the place of its row in `rows`."""
-        starts = self._row_ends[rows]
-        counts = self._row_ends[rows + 1] - starts
+        """Every file that holds these rows, and for each the place of its row in `rows`."""
+        firsts = self._first_rows[rows]
+        starts = self._row_ends[firsts]
+        counts = self._row_ends[firsts + 1] - starts
         places = np.repeat(np.arange(len(rows)), counts)
-        within = np.arange(len(places)) - (counts.cumsum() - counts)[places]
-        return self._by_row[starts[places] + within], places
+        return self._by_row[concatenated_ranges(starts, counts)], places
+
+    def rows_of(self, files: Array) -> Array:
+        """From a mask of the files, a mask of the rows of all their items."""
+        firsts = np.zeros(len(self._first_rows), bool)
+        firsts[self.rows[files]] = True
+        return np.asarray(firsts[self._first_rows])

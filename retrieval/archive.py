@@ -1,28 +1,31 @@
 """The library's front door."""
 
+import inspect
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
 from nearpix.index import locks
 from nearpix.index.catalogue import Catalogue
+from nearpix.index.database import check_writable_path
 from nearpix.index.errors import UsageError
-from nearpix.index.snapshot import Snapshot
+from nearpix.index.snapshot import DamagedSnapshotError
 from nearpix.retrieval import folders
-from nearpix.retrieval.comparison import Method, Probes
-from nearpix.retrieval.description import Description
+from nearpix.retrieval.description import DESCRIPTORS, Description, settings_of
 from nearpix.retrieval.ingest import upkeep
-from nearpix.retrieval.search.caches import KINDS, Caches
-from nearpix.retrieval.search.queries import Indexed
-from nearpix.retrieval.search.ranking import Options, Ranking, Result
-from nearpix.retrieval.search.search import Search
-from nearpix.retrieval.search.store import Example
+from nearpix.retrieval.measures.probe_sets import SPACES, Space
+from nearpix.retrieval.search import filters, ranking
+from nearpix.retrieval.search.examples import identify
+from nearpix.retrieval.search.galleries import Galleries
+from nearpix.retrieval.search.queries import AnyImage, Indexed, Options, Query, check_threshold
+from nearpix.retrieval.search.results import Ranking, Result
+from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Box, Picture
 
@@ -35,17 +38,57 @@ if TYPE_CHECKING:
     from nearpix.retrieval.search.locate import Located
 
 Folder = str | os.PathLike[str]
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+def _repairing(
+    method: Callable[Concatenate["Archive", Arguments], Answer],
+) -> Callable[Concatenate["Archive", Arguments], Answer]:
+    """Run a method again, on a rebuilt snapshot, whenever it finds one damaged."""
+
+    @wraps(method)
+    def repairing(
+        archive: "Archive", /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Answer:
+        for _ in range(len(SPACES) + 1):
+            try:
+                return method(archive, *args, **kwargs)
+            except DamagedSnapshotError as error:
+                for one in (archive, *kwargs.values()):
+                    if isinstance(one, Archive):
+                        one.galleries.distrust(error.file)
+        return method(archive, *args, **kwargs)
+
+    return repairing
+
+
+def _searching_by(
+    make_query: Callable[Arguments, Query],
+) -> Callable[Concatenate["Archive", Arguments], Ranking]:
+    """A method with the very arguments of `Query`, so that they are declared just once."""
+
+    def query(archive: "Archive", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Ranking:
+        """The images nearest to an example, best first. The arguments are those of `Query`."""
+        return archive.search(make_query(*args, **kwargs))
+
+    own, _, _ = inspect.signature(query).parameters.values()
+    signature = inspect.Signature([own, *inspect.signature(make_query).parameters.values()])
+    vars(query)["__signature__"] = signature
+    return query
 
 
 class Archive:
-    """An index of photos, kept in a folder. It holds nothing open that needs closing."""
+    """An index of photos. It holds nothing open that needs closing.
+
+    Args:
+        index: Its folder. Default: $NEARPIX_INDEX, or else the user's data folder.
+    """
 
     def __init__(self, index: Folder | None = None) -> None:
         self.folder = folders.absolute(index or folders.default_index())
         self.catalogue = Catalogue(self.folder)
-        self.caches = Caches(self.catalogue)
-        self._filed: Snapshot | None = None
-        self._searches: dict[str, tuple[str, Search]] = {}
+        self.galleries = Galleries(self.catalogue)
 
     @classmethod
     def cached(cls, folder: Folder, settings: Settings) -> "Archive":
@@ -67,84 +110,86 @@ class Archive:
         cluster: str | None = None,
         progress: "Progress | None" = None,
     ) -> "Report":
-        """Add folders, or with none, refresh those that the index knows."""
+        """Add folders, or with none, refresh those that the index knows.
+
+        Args:
+            photos: The folders.
+            probes: learned (the default for a new index), or classic, which needs no model.
+            patch: The side of a classic patch in pixels. Default: 16.
+            detail: How closely the model looks: fast, normal (the default) or high.
+            method: The segmenter that cuts regions. Default: volume.
+            exclude: Shell patterns to pass over, now and later.
+            clear_excludes: Drop the remembered patterns first.
+            only: Read no files but these, which are absolute paths.
+            dry_run: Only count what would change.
+            workers: How many processes describe. Default: one for each core.
+            cluster: The address of a Dask scheduler, whose workers then describe.
+            progress: Is told how many files are done, and how many there are to read.
+        """
         from nearpix.retrieval.ingest.run import Ingest
 
-        chosen = None if probes is None else Probes.parse(probes)
-        plugin = chosen and chosen.plugin
-        kind = None if chosen is None or plugin else chosen.kind
-        settings = Settings.choose("classic" if plugin else kind, patch, detail, method)
+        settings = Settings.choose(probes, patch, detail, method)
         if workers is not None and workers < 1:
             raise UsageError(f"workers must be 1 or more, not {workers}")
         if not all(map(os.fspath, photos)):
             raise UsageError("a folder's name is empty; for the current folder, use .")
         if not photos:
             self.catalogue.require()
-        roots = [os.fsencode(folders.absolute(folder)) for folder in photos]
-        with nullcontext() if dry_run else locks.writing(self.folder):
+        roots = [bytes(folders.absolute(folder)) for folder in photos]
+        with nullcontext() if dry_run else self._writing():
             header = self.catalogue.header() if self.catalogue.exists() else None
             if header is not None:
-                settings = Settings(**header.settings)
-                settings.confirm(probes=kind, patch=patch, detail=detail, method=method)
-            remembered = header.excludes if header and not clear_excludes else []
-            patterns = [exclude] if isinstance(exclude, str) else exclude
-            run = Ingest(self.catalogue, header, roots, sorted({*remembered, *patterns}))
-            if only is not None:
-                wanted = set(map(os.fsencode, only))
-                run.plan.to_read = [found for found in run.plan.to_read if found[0] in wanted]
-            if dry_run:
-                return run.preview()
-            report = run.run(settings, workers, cluster, progress)
-        if chosen and plugin and self.catalogue.exists():
-            search = self.search()
-            for row in np.unique(search.paths.rows):
-                search.sets(np.array([row]), chosen)
-        return report
+                settings = settings_of(header).amended(probes, patch, detail, method)
+            remembered = header.scope.excludes if header and not clear_excludes else []
+            excludes = sorted({*remembered, *([exclude] if isinstance(exclude, str) else exclude)})
+            wanted = None if only is None else set(map(os.fsencode, only))
+            run = Ingest(self.catalogue, header, settings, roots, excludes, wanted)
+            return run.preview() if dry_run else run.run(workers, cluster, progress)
 
-    def query(
-        self,
-        image: Example,
-        *,
-        box: Box | None = None,
-        also: Sequence[Example] = (),
-        unlike: Sequence[Example] = (),
-        **options: Any,
-    ) -> Ranking:
-        """The images nearest to a file, an array or a description. Keywords: see `Options`."""
-        asked = Options(**options)
-        method = self.method(asked)
-        search = self.search(method.probes.kind if method.probes.have_vectors else None)
-        good, bad = ([search.identify(example) for example in some] for some in (also, unlike))
-        query, among = search.identify(image, box), None
-        if asked.label is not None:
-            from nearpix.retrieval.recognition.labelling import labelled_rows
+    query = _searching_by(Query)
 
-            among = labelled_rows(search, asked.label)
-        if not asked.fold:
-            return search.rank(query, method, asked, good, bad, among)
+    @_repairing
+    def search(self, query: Query) -> Ranking:
+        """The answer to a query, best first."""
+        comparison = self.galleries.comparison(query)
+        gallery = self.galleries.current(comparison.probes.space)
+        images = gallery.source
+        good = [identify(images, query.image, query.box).example]
+        good += [identify(images, image).example for image in query.also]
+        bad = [identify(images, image).example for image in query.unlike]
+        mask = filters.mask(images, query)
+
+        def best(top: int) -> Ranking:
+            return ranking.rank(gallery, comparison, replace(query, top=top), good, bad, mask)
+
+        if not query.fold:
+            return best(query.top)
         from nearpix.retrieval.duplicates.folding import folded
 
-        return folded(
-            search,
-            lambda top: search.rank(query, method, replace(asked, top=top), good, bad, among),
-            asked.top,
-        )
+        return folded(images, best, query.top)
 
+    @_repairing
     def locate(
         self,
-        image: Example,
+        image: AnyImage,
         *,
         box: Box | None = None,
         top: int = 10,
         include_self: bool = True,
         under: Folder | None = None,
     ) -> list["Located"]:
-        """The images that show this object, crop or copy, with outlines. It may be none."""
+        """The images that show this very object, crop or copy, with outlines. It may be none.
+
+        The arguments are as for `query`.
+        """
         from nearpix.retrieval.search.locate import locate
 
-        search, options = self.search(), Options(top=top, include_self=include_self, under=under)
-        return locate(search, self.filed(), search.identify(image, box), options)
+        options = Options(top=top, include_self=include_self, under=under)
+        gallery = self.galleries.current()
+        query = identify(gallery.source, image, box)
+        return locate(gallery, self.galleries.inverted_file(), query, options)
 
+    @_repairing
     def duplicates(
         self,
         *,
@@ -152,137 +197,138 @@ class Archive:
         threshold: float | None = None,
         progress: "Progress | None" = None,
     ) -> list["Group"]:
-        """Disjoint groups of copies. With `against`, those of its images that are also here."""
-        from nearpix.retrieval.duplicates import groups as duplicates
+        """Disjoint groups of copies, each with the one to keep first.
 
-        Options(threshold=threshold)
-        sides = [(one.search(), one.filed()) for one in (against, self) if one is not None]
-        return duplicates.find(sides, threshold, progress or (lambda done, total: None))
+        Args:
+            against: Find only the copies here of that archive's images, which are the keepers.
+            threshold: The share of its detail that a copy must have. Default: 0.75.
+            progress: Is told how many images are done, and how many there are.
+        """
+        from nearpix.retrieval.duplicates import groups
 
+        check_threshold(threshold)
+        archives = [self] if against is None else [against, self]
+        sides = [(one.images(), one.galleries.inverted_file()) for one in archives]
+        return groups.find(sides, threshold, progress or (lambda done, total: None))
+
+    @_repairing
     def outliers(self, *, top: int = 10, under: Folder | None = None) -> Ranking:
-        """The images least like any other, each with the nearness of its nearest."""
+        """The `top` images least like any other, each with the nearness of its nearest."""
         from nearpix.retrieval.search.outliers import outliers
 
         options = Options(top=top, under=under)
-        return outliers(self.search(), self.method(options), options)
+        return outliers(self.galleries.current(), self.galleries.comparison(options), options)
 
+    @_repairing
     def classify(self, model: "Model") -> "Classified":
-        """Score every image, and keep its labels for `query(label=...)`."""
+        """Score every image with a trained model, and keep its labels for `query(label=...)`."""
         from nearpix.retrieval.recognition.labelling import classify_index
 
-        with self._writing():
-            classified = classify_index(self.search(), model)
-            self.caches.publish(self.settings.probes)
-        return classified
+        with self._changing():
+            return classify_index(self.images(), model)
 
-    def filed(self) -> Snapshot:
-        """The inverted file of keypoints, which is brought up to date only when it is needed."""
-        if self._filed is None or self._filed.notes["stamp"] != self.catalogue.stamp():
-            self._filed = self.caches.current("keypoints")
-        return self._filed
-
-    def method(self, options: Options) -> Method:
-        """How images will be compared under these options."""
-        # Choosing once first reports a wrong name before a missing index.
-        choose = partial(
-            Method.choose, options.measure, options.probes, options.epsilon, options.exact
-        )
-        method = choose("learned")
-        return method if options.probes is not None else choose(self.settings.probes)
-
-    def search(self, kind: str | None = None) -> Search:
-        """The current snapshot for one kind of probes, by default the index's own."""
-        kind = kind or self.settings.probes
-        state = f"{self.catalogue.stamp()} {self.caches.stamp(kind)}"
-        if kind not in self._searches or self._searches[kind][0] != state:
-            snapshot = self.caches.current(kind)
-            known = self._searches.get(kind, (None, None))[1]
-            if known is None or known.snapshot.entries != snapshot.entries:
-                known = Search(self.catalogue, snapshot, partial(_repair, self.caches, kind))
-            # A snapshot that lags behind a running ingest must be asked for again.
-            lagging = snapshot.notes["stamp"] != self.catalogue.stamp()
-            self._searches[kind] = "" if lagging else state, known
-        return self._searches[kind][1]
+    @_repairing
+    def images(self) -> StoredImages:
+        """All that a search can return now."""
+        return self.galleries.current().source
 
     @property
     def settings(self) -> Settings:
-        """Read from a current snapshot if there is one, which spares a query the catalogue."""
-        stamp = self.catalogue.stamp()
-        for _, search in self._searches.values():
-            if search.snapshot.notes["stamp"] == stamp:
-                return search.settings
-        for snapshot in map(self.caches.published, KINDS):
-            if snapshot and (
-                snapshot.notes["stamp"] == stamp or locks.is_being_written(self.folder)
-            ):
-                return Settings(**snapshot.notes["settings"])
-        return Settings(**self.catalogue.header().settings)
+        return self.galleries.settings()
+
+    def paths(self) -> list[Path]:
+        """Every file that a search can return."""
+        return self.images().paths.every()
 
     def thumbnails(self, results: Iterable[Result]) -> list[bytes]:
         """The stored JPEG thumbnail of each result."""
         return self.catalogue.read("thumbnail", np.array([result.image for result in results]))
 
-    def thumbnail(self, image: Example, box: Box | None = None) -> bytes:
-        """A JPEG thumbnail of anything that `query` takes."""
-        return self.search().identify(image, box).thumbnail()
+    @_repairing
+    def thumbnail(self, image: AnyImage, box: Box | None = None) -> bytes:
+        """A JPEG thumbnail of anything that `query` takes, or of a box in it."""
+        return identify(self.images(), image, box).example.read("thumbnail").records.tobytes()
 
+    @_repairing
     def picture(
-        self, image: Example, box: Box | None = None, pixels: int = WORKING_PIXELS
+        self, image: AnyImage, box: Box | None = None, pixels: int = WORKING_PIXELS
     ) -> Picture:
         """The pixels of anything that `query` takes. For an offline file, its thumbnail."""
-        return self.search().identify(image, box).picture(pixels)
+        return identify(self.images(), image, box).picture(pixels)
 
+    @_repairing
     def facts(self, image: Indexed | Description) -> tuple[int, int, Path | None]:
         """Its upright width and height, and for an indexed image, a path."""
         if isinstance(image, Description):
             return image.picture.width, image.picture.height, None
-        search = self.search()
-        ((width, height),) = self.catalogue.rows(("width", "height"), np.array([image.image]))
-        return width, height, search.paths.path(search.identify(image).file or 0)
+        images = self.images()
+        item = images.item(row := images.row_of(image.image))
+        return item.width, item.height, images.path(row)
 
-    def paths(self) -> list[Path]:
-        """Every file that a search can return."""
-        return self.search().paths.every()
-
+    @_repairing
     def vectors(self, probes: str | None = None) -> "Vectors":
-        """Every file's path and whole-image vector, of learned or classic probes."""
+        """Every file's path and whole-image vector, of learned or classic `probes`."""
         from nearpix.retrieval.search import export
 
         return export.vectors(*self._exportable(probes))
 
+    @_repairing
     def export(self, out: Folder, probes: str | None = None) -> int:
-        """Write paths, hashes, sizes and vectors as Parquet or NPZ. Returns the count of files."""
+        """Write paths, hashes, sizes and vectors, and return how many files there were.
+
+        Args:
+            out: A .parquet or .npz file. It may replace an earlier export, but nothing else.
+            probes: learned or classic. Default: the index's.
+        """
         from nearpix.retrieval.search import export
 
         return export.export(*self._exportable(probes), Path(out))
 
     def info(self) -> upkeep.Info:
+        """What the index holds, and the settings that made it."""
+        self.galleries.caches.migrate()
         return upkeep.info(self.catalogue)
 
     def check(self) -> upkeep.Health:
+        """Read the whole index for damage, and rebuild what is only a cache."""
+        self.galleries.caches.migrate()
         return upkeep.check(self.catalogue)
 
     def compact(self, *, drop_missing: bool = False) -> int:
-        with self._writing():
+        """Shrink the index, and return the bytes freed. `drop_missing` drops absent files."""
+        with self._changing():
             return upkeep.compact(self.catalogue, drop_missing)
 
     def forget(self, folder: Folder) -> int:
-        with self._writing():
-            return upkeep.forget(self.catalogue, folder)
+        """Erase a folder from the index and the caches, and return how many files it had."""
+        from nearpix.retrieval.ingest.forgetting import forget
+
+        with self._changing():
+            return forget(self.catalogue, folder)
 
     def relocate(self, old: Folder, new: Folder) -> int:
-        with self._writing():
-            return upkeep.relocate(self.catalogue, old, new)
+        """Record that the folder `old` is now `new`, and return how many files it has."""
+        from nearpix.retrieval.ingest.relocating import relocate
 
-    def _writing(self) -> Any:
+        with self._changing():
+            return relocate(self.catalogue, old, new)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        check_writable_path(self.folder)
+        with locks.writing(self.folder):
+            if self.catalogue.exists():
+                self.catalogue.migrate()
+            yield
+
+    def _changing(self) -> AbstractContextManager[None]:
         self.catalogue.require()
-        return locks.writing(self.folder)
+        return self._writing()
 
-    def _exportable(self, probes: str | None) -> tuple[Search, str]:
-        kind = Settings.choose(probes).probes if probes else self.settings.probes
-        return self.search("learned" if kind == "learned" else None), kind
-
-
-def _repair(caches: Caches, kind: str) -> None:
-    with suppress(OSError):  # A read-only index keeps its damaged graph.
-        caches.publish(kind, repair=True)
+    def _exportable(self, probes: str | None) -> tuple[StoredImages, Space]:
+        if probes is None:
+            return self.images(), self.galleries.current().space
+        space = SPACES[Settings.choose(probes).probes]
+        # Every image has the descriptors that need no model, so any snapshot serves for those.
+        needs_model = any(DESCRIPTORS[name].encoder for name in space.descriptors)
+        return self.galleries.current(space if needs_model else None).source, space

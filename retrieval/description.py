@@ -1,34 +1,47 @@
-"""The one place where an image is described, for ingest, queries and comparisons alike."""
+"""The one place where an image is described, for ingest, queries and comparisons alike.
 
-import os
+`DESCRIPTORS` is the table of all that an index can store. Each row's code is imported only when it
+has to run, because a query that needs none of OpenCV and Numba must not wait for them.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
 from nearpix.index.arrays import Array
+from nearpix.index.errors import NearpixError
+from nearpix.index.records import DescriptorVersion, Header
 from nearpix.retrieval import segmenters
-from nearpix.retrieval.descriptors import learned_classes, probes
-from nearpix.retrieval.encoders.models import DINOV2
+from nearpix.retrieval.descriptors import learned_classes, probes, records, thumbnails
+from nearpix.retrieval.descriptors.records import Batch, Reader
+from nearpix.retrieval.encoders import runtime
+from nearpix.retrieval.encoders.models import DINOV2, Encoder
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources import decoding, formats
 from nearpix.retrieval.sources.decoding import Picture
-from nearpix.retrieval.sources.formats import ImageError
+from nearpix.retrieval.sources.items import Source, load
 
 if TYPE_CHECKING:
     from nearpix.retrieval.descriptors.grid import Grid
-    from nearpix.retrieval.encoders.runtime import Tokens
 
-THUMBNAIL_SIDE = 144
-Source = str | os.PathLike[str] | bytes | Array | Image.Image | Picture
+_REGION_REDUCTION = 3
 
 
 class Description:
-    """What nearpix knows of one image. Each part is computed, and imported, when first read."""
+    """What nearpix knows of one image. Each part is computed when it is first read."""
 
     def __init__(self, picture: Picture, settings: Settings) -> None:
         self.picture, self.settings = picture, settings
+        self._computed: dict[str, Array] = {}
+
+    def __getitem__(self, descriptor: str) -> Array:
+        """The records of one of the `DESCRIPTORS`."""
+        if descriptor not in self._computed:
+            self._computed[descriptor] = DESCRIPTORS[descriptor].compute(self)
+        return self._computed[descriptor]
 
     @cached_property
     def rgb(self) -> Array:
@@ -37,101 +50,161 @@ class Description:
 
     @cached_property
     def grid(self) -> "Grid":
+        """The working image, cut into patches."""
         from nearpix.retrieval.descriptors import grid
 
         return grid.cut(self.rgb, self.settings.patch)
 
     @cached_property
-    def patches(self) -> Array:
-        """The classic probes, as bytes of shape (patches, probes)."""
-        return probes.measure_patches(self.grid)
-
-    @cached_property
-    def classes(self) -> Array:
-        """The patches' tolerance classes: `centre`, `size` and `radius`."""
-        from nearpix.retrieval.descriptors import classic_classes
-
-        return classic_classes.summarise(self.patches)
-
-    @cached_property
-    def regions(self) -> Array:
-        """The segmenter's regions, at a third of the working size: `rgb`, `texture` and `area`."""
-        from nearpix.retrieval.descriptors.regions import describe_regions, reduced
-
-        small = reduced(self.rgb, 3)
-        return describe_regions(small, segmenters.cut(self, small, self.settings.method))
-
-    @cached_property
-    def histograms(self) -> Array:
-        from nearpix.retrieval.descriptors.histograms import describe_histograms
-
-        return describe_histograms(self.grid, self.patches, self.regions)
-
-    @cached_property
-    def learned(self) -> Array:
-        """The model's tolerance classes: `centres`, `weights` and `radii`."""
-        return learned_classes.summarise(*learned_classes.weighted_parts(*self.tokens[:3]))
-
-    @cached_property
-    def tokens(self) -> "Tokens":
-        from nearpix.retrieval.encoders import runtime
-
+    def tokens(self) -> runtime.Tokens:
+        """DINOv2's output."""
         return runtime.tokens(DINOV2, self.picture, self.settings.detail)
 
-    @cached_property
+    @property
+    def learned(self) -> Array:
+        """The model's tolerance classes: `centres`, `weights` and `radii`."""
+        return self["learned"]
+
+    @property
+    def patches(self) -> Array:
+        """The classic probes, as bytes of shape (patches, probes)."""
+        return self["patches"]
+
+    @property
+    def classes(self) -> Array:
+        """The patches' tolerance classes: `centre`, `size` and `radius`."""
+        return self["classes"]
+
+    @property
+    def regions(self) -> Array:
+        """The segmenter's regions, at a third of the working size: `rgb`, `texture` and `area`."""
+        return self["regions"]
+
+    @property
+    def histograms(self) -> Array:
+        """Of colour, texture, regions and patches: the square root of each share, as a byte."""
+        return self["histograms"]
+
+    @property
     def keypoints(self) -> Array:
         """The most unique local features: `place`, `size`, `angle` and `levels`."""
-        import cv2
+        return self["keypoints"]
 
-        from nearpix.retrieval.descriptors import mops
-
-        return mops.for_index(cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)).packed()
-
-    @cached_property
+    @property
     def thumbnail(self) -> Array:
         """The bytes of a small JPEG."""
-        import cv2
+        return self["thumbnail"]
 
-        scale = THUMBNAIL_SIDE / max(self.picture.width, self.picture.height)
-        size = [max(1, round(side * scale)) for side in (self.picture.width, self.picture.height)]
-        # Halving is OpenCV's quick case, and averages enough that nothing aliases.
-        double = cv2.resize(self.rgb, [2 * side for side in size], interpolation=cv2.INTER_LINEAR)
-        small = cv2.cvtColor(
-            cv2.resize(double, size, interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2BGR
-        )
-        options = cv2.IMWRITE_JPEG_QUALITY, 65, cv2.IMWRITE_JPEG_OPTIMIZE, 1
-        return np.asarray(cv2.imencode(".jpg", small, options)[1])
 
-    def read(self, column: str) -> list[bytes]:
-        """One of the stored forms, as the catalogue would give it for this one image."""
-        return [getattr(self, column).tobytes()]
+@dataclass(frozen=True)
+class Descriptor:
+    """One kind of stored description.
 
-    def stored(self) -> dict[str, bytes]:
-        """Everything that an index with these settings keeps."""
-        return {column: self.read(column)[0] for column in self.settings.columns}
+    Raise `version` when `compute` comes to give other bytes: the next ingest then describes every
+    image again. Until it has, old and new records lie side by side, so a change to `record`, or to
+    what its numbers mean, needs a new name instead.
+    """
+
+    name: str
+    version: int
+    parameters: tuple[str, ...]
+    """The settings that its bytes depend on."""
+    compute: Callable[[Description], Array]
+    record: np.dtype[Any]
+    encoder: Encoder | None = None
+    """Only an index that has this model stores it."""
+
+    def read(self, blobs: Iterable[bytes]) -> Batch:
+        """The records in each image's stored bytes."""
+        blobs = list(blobs)
+        counts = np.array([len(blob) for blob in blobs], int) // self.record.itemsize
+        return Batch(np.frombuffer(b"".join(blobs), self.record), counts)
+
+    def under(self, settings: Settings) -> DescriptorVersion:
+        """What the catalogue records of it."""
+        values = {name: getattr(settings, name) for name in self.parameters}
+        return DescriptorVersion(self.name, self.version, json.dumps(values, sort_keys=True))
+
+
+def _learned(image: Description) -> Array:
+    return learned_classes.summarise(*learned_classes.weighted_parts(image.tokens))
+
+
+def _patches(image: Description) -> Array:
+    return probes.measure_patches(image.grid)
+
+
+def _classes(image: Description) -> Array:
+    from nearpix.retrieval.descriptors import classic_classes
+
+    return classic_classes.summarise(image.patches)
+
+
+def _regions(image: Description) -> Array:
+    from nearpix.retrieval.descriptors.regions import describe_regions, reduced
+
+    small = reduced(image.rgb, _REGION_REDUCTION)
+    return describe_regions(small, segmenters.cut(image, small, image.settings.method))
+
+
+def _histograms(image: Description) -> Array:
+    from nearpix.retrieval.descriptors.histograms import describe_histograms
+
+    return describe_histograms(image.grid, image.patches, image.regions)
+
+
+def _keypoints(image: Description) -> Array:
+    import cv2
+
+    from nearpix.retrieval.descriptors import mops
+
+    return mops.for_index(cv2.cvtColor(image.rgb, cv2.COLOR_RGB2GRAY)).packed()
+
+
+def _thumbnail(image: Description) -> Array:
+    return thumbnails.thumbnail(image.rgb, image.picture.width, image.picture.height)
+
+
+_SUMMARY = learned_classes.SUMMARY
+DESCRIPTORS = {
+    descriptor.name: descriptor
+    for descriptor in (
+        Descriptor("learned", 1, ("detail", "model_sha256"), _learned, _SUMMARY, DINOV2),
+        Descriptor("patches", 1, ("patch",), _patches, records.PATCH),
+        Descriptor("classes", 1, ("patch",), _classes, records.CLASS),
+        Descriptor("regions", 1, ("method", "patch"), _regions, records.REGION),
+        Descriptor("histograms", 1, ("method", "patch"), _histograms, records.BYTE),
+        Descriptor("keypoints", 1, (), _keypoints, records.KEYPOINT),
+        Descriptor("thumbnail", 1, (), _thumbnail, records.BYTE),
+    )
+}
 
 
 def describe(image: Source, *, patch: int | None = None, detail: str | None = None) -> Description:
-    """Describe a file, its bytes, an array or a Pillow image."""
+    """Describe an image, as an ingest with these options would.
+
+    Args:
+        image: A path, a file's bytes, an array or a Pillow image.
+        patch: The side of a classic patch in pixels, 4 to 64. Default: 16.
+        detail: How closely the model looks: fast, normal (the default) or high.
+    """
     settings = Settings.choose(None, patch, detail)
     return Description(load(image), settings)
 
 
-def load(
-    image: Source, data: bytes | None = None, pixels: int = decoding.WORKING_PIXELS
-) -> Picture:
-    """Decode `image`. For a file, `data` may give the bytes that were already read from it."""
-    if isinstance(image, Picture):
-        return image
-    if isinstance(image, np.ndarray):
-        return decoding.from_array(image, pixels)
-    if isinstance(image, Image.Image):
-        return decoding.from_pillow(image.copy(), pixels)
-    name, data = ("the image", image) if isinstance(image, bytes) else (os.fspath(image), data)
-    try:
-        return decoding.decode(formats.read_file(name) if data is None else data, name, pixels)
-    except (OSError, ImageError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        if isinstance(error, FileNotFoundError) and not os.path.splitext(name)[1]:
-            reason = f"{reason}; nearpix takes an image file, not words"
-        raise ImageError(f"cannot read {name}: {reason}") from error
+def reader_of(images: Sequence[Description]) -> Reader:
+    """Read images that are in hand just as if they had been stored."""
+    return lambda name: DESCRIPTORS[name].read(image[name].tobytes() for image in images)
+
+
+def stored_by(settings: Settings) -> list[Descriptor]:
+    """The descriptors that an index with these settings keeps."""
+    return [one for one in DESCRIPTORS.values() if one.encoder in (None, *settings.encoders)]
+
+
+def settings_of(header: Header) -> Settings:
+    """An index's settings, unless it holds descriptions that this nearpix would misread."""
+    for name, version, _ in header.descriptors:
+        if name not in DESCRIPTORS or version > DESCRIPTORS[name].version:
+            raise NearpixError(f"this index has {name} of version {version}; upgrade nearpix")
+    return Settings.stored(header.settings)

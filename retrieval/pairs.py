@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from nearpix.retrieval.comparison import Method, Probes
-from nearpix.retrieval.description import Source, describe, load
-from nearpix.retrieval.measures import LIMITED, MEASURES
+from nearpix.retrieval.description import describe
+from nearpix.retrieval.measures import LIMITED, MEASURES, probe_sets
+from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.sources.items import Source, load
 
 if TYPE_CHECKING:
     from nearpix.retrieval.matching.fragments import Fragment
@@ -23,15 +24,22 @@ def compare(
     patch: int | None = None,
     detail: str | None = None,
 ) -> dict[str, float]:
-    """The nearness of two images, over all their parts, by each measure or by those named."""
-    learned = probes is not None and Probes.parse(probes).kind == "learned"
+    """The nearness of two images, over all their parts, by each measure or by those named.
+
+    Args:
+        a, b: Each a path, a file's bytes, an array or a Pillow image.
+        measures: Names in `MEASURES`, or FILE.py:FUNCTION. Default: all but tnm-cliques.
+        probes, epsilon: As for `Archive.query`.
+        patch, detail: As for `describe`.
+    """
+    learned = probes is not None and probe_sets.parse(probes).needs_model
     usual = [
         name for name in MEASURES if name not in LIMITED and not (learned and name == "hamming")
     ]
-    methods = {n: Method.choose(n, probes, epsilon, True, "learned") for n in measures or usual}
+    chosen = {n: Comparison.choose(n, probes, epsilon, exact=True) for n in measures or usual}
     pair = [describe(image, patch=patch, detail=detail) for image in (a, b)]
-    sets = {p: [p.sets_of(one) for one in pair] for p in {m.probes for m in methods.values()}}
-    return {name: float(m.nearness(*sets[m.probes])[0]) for name, m in methods.items()}
+    sets = {p: [p.sets_of(one) for one in pair] for p in {m.probes for m in chosen.values()}}
+    return {name: float(m.nearness(*sets[m.probes])[0]) for name, m in chosen.items()}
 
 
 def fragments(a: Source, b: Source) -> list["Fragment"]:
@@ -55,7 +63,7 @@ def draw_shared(
     from nearpix.retrieval.drawing.shared_classes import shared_classes
 
     x, y = (describe(image, patch=patch, detail=detail) for image in (a, b))
-    ours, theirs = shared_classes(x, y, Probes.parse(probes or "learned"), epsilon)
+    ours, theirs = shared_classes(x, y, probe_sets.parse(probes or "learned"), epsilon)
     return overlays.side_by_side(
         overlays.tinted(x.picture, ours), overlays.tinted(y.picture, theirs)
     )

@@ -9,10 +9,11 @@ from PIL import Image
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
 from nearpix.retrieval import segmenters
-from nearpix.retrieval.description import Description, Source, load
+from nearpix.retrieval.description import Description
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.drawing import overlays
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.items import Source, load
 
 _SHOWN_PIXELS = 1_000_000
 MOST_REGIONS = 65_535
@@ -72,8 +73,15 @@ class Segmentation:
 def segment(
     image: Source, method: str = "volume", *, patch: int | None = None, **options: Any
 ) -> Segmentation:
-    """Cut an image. The options are the method's, as `SEGMENTERS` lists them."""
-    options = segmenters.settle(method, **options)
+    """Cut an image into regions or classes.
+
+    Args:
+        image: A path, a file's bytes, an array or a Pillow image.
+        method: A name in `SEGMENTERS`.
+        patch: The side of a classic patch in pixels, for the methods that use patches.
+        options: The method's own, as `SEGMENTERS` lists them.
+    """
+    options = segmenters.options_of(method, **options)
     if (
         not 1 <= options.get("regions", 1) <= MOST_REGIONS
         or not 0 <= options.get("levels", 0) <= 20

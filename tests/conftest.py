@@ -14,7 +14,7 @@ from nearpix.retrieval.ingest import workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
-REAL_HIRE = workers.hire
+REAL_START = workers.start
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def _surroundings(tmp_path_factory):
     # BLAS's idle threads would spin against the tests' own.
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
         patch.setenv("NEARPIX_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setattr(workers, "hire", _threads)
+        patch.setattr(workers, "start", _threads)
         logging.getLogger("nearpix").addHandler(output.Messages())
         logging.getLogger("nearpix").setLevel(logging.INFO)
         yield
@@ -44,7 +44,7 @@ def _own_index(tmp_path, monkeypatch):
 
 @pytest.fixture
 def real_workers(monkeypatch):
-    monkeypatch.setattr(workers, "hire", REAL_HIRE)
+    monkeypatch.setattr(workers, "start", REAL_START)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from skimage import data
 
+from nearpix.index import database
+
 NEARPIX = str(Path(sys.executable).with_name("nearpix"))
 PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")
 
@@ -62,9 +64,33 @@ def names(ranking):
     return [result.path.name for result in ranking]
 
 
+def sql(archive, query, write=False):
+    with database.visit(archive.catalogue.path, write=write) as db:
+        return db.execute(query).fetchall()
+
+
 def contents(archive):
     """Every visible path with its raw descriptions, to compare two indexes by."""
-    return archive.catalogue.select(
-        "SELECT path, images.* EXCLUDE (id) FROM files JOIN images ON image = id "
-        "WHERE NOT missing ORDER BY path"
+    names = [name for (name,) in sql(archive, "SELECT DISTINCT name FROM descriptors ORDER BY 1")]
+    data = "".join(f", (SELECT data FROM descriptions_{name} WHERE item = id)" for name in names)
+    return sql(
+        archive,
+        f"SELECT path, sha256, width, height {data} FROM files JOIN images ON image = content "
+        "WHERE NOT missing ORDER BY path, id",
     )
+
+
+_DYING = """
+import os, pkgutil, signal, sys
+from nearpix.cli.main import main
+
+owner, _, name = sys.argv.pop(1).rpartition(".")
+setattr(pkgutil.resolve_name(owner), name, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
+main()
+"""
+
+
+def killed_at(function, *arguments):
+    """Run a command, and kill it just as it calls the function with this dotted name."""
+    run = subprocess.run([sys.executable, "-c", _DYING, function, *map(str, arguments)])
+    assert run.returncode == -9

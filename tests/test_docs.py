@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
+from support import sql
 
 from nearpix.cli.main import COMMANDS
 from nearpix.retrieval import Archive
@@ -76,7 +77,7 @@ def test_the_python_and_sql_examples(desk, capsys):
     Path("photos/empty.jpg").touch()
     shutil.copy("a.jpg", "photos/again.jpg")
     Archive("my-index").ingest()
-    largest, wasted, skipped = map(Archive("my-index").catalogue.select, blocks("index.md", "sql"))
+    largest, wasted, skipped = (sql(Archive("my-index"), q) for q in blocks("index.md", "sql"))
     assert (len(largest), wasted) == (10, [(Path("a.jpg").stat().st_size,)])
     assert skipped == [("the file is empty", 1)]
 

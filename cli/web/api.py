@@ -17,7 +17,7 @@ from nearpix.cli.web.state import PREVIEW_PIXELS, Duplicates, Examples
 from nearpix.retrieval import Archive, NearpixError, Result, UsageError, pairs
 from nearpix.retrieval.drawing import overlays
 from nearpix.retrieval.measures import MEASURES
-from nearpix.retrieval.plugins import is_plugin
+from nearpix.retrieval.measures.plugins import is_plugin
 from nearpix.retrieval.sources.formats import ImageError
 from nearpix.retrieval.text import printable
 
@@ -49,19 +49,20 @@ def application(archive: Archive) -> FastAPI:
     @app.get("/api/info")
     def info() -> Json:
         """How many images there are, and the measures and probes to choose from."""
-        search = archive.search()
-        kinds = ["learned"] * (search.settings.probes == "learned")
-        probes = [*kinds, "classic", "colour", "edge", "texture"]
-        return {"images": len(search.paths), "measures": list(MEASURES), "probes": probes}
+        stored = archive.images()
+        probes = list(
+            dict.fromkeys([stored.settings.probes, "classic", "colour", "edge", "texture"])
+        )
+        return {"images": len(stored.paths), "measures": list(MEASURES), "probes": probes}
 
     @app.get("/api/images")
     def images(offset: Offset = 0, limit: Count = 100) -> Json:
         """A stretch of the archive, in the order of its paths."""
-        search = archive.search()
-        files = range(len(search.paths))[offset : offset + limit]
-        ids = search.snapshot["ids"][search.paths.rows[files.start : files.stop]].tolist()
-        paths = map(search.paths.path, files)
-        return {"total": len(search.paths), "images": list(map(_entry, ids, paths))}
+        stored = archive.images()
+        files = range(len(stored.paths))[offset : offset + limit]
+        ids = stored.snapshot.ids[stored.paths.rows[files.start : files.stop]].tolist()
+        paths = map(stored.paths.path, files)
+        return {"total": len(stored.paths), "images": list(map(_entry, ids, paths))}
 
     @app.get("/api/images/{key}")
     def image(key: str) -> Json:
@@ -127,7 +128,7 @@ def application(archive: Archive) -> FastAPI:
     def pair(a: str, b: str, probes: str | None) -> tuple[Any, Any, Json]:
         _refuse_code(probes)
         settings = archive.settings
-        chosen = {"probes": probes or (None if settings.probes == "learned" else "classic")}
+        chosen = {"probes": probes or (None if settings.encoders else "classic")}
         first, second = (archive.picture(examples[key]) for key in (a, b))
         return first, second, {**chosen, "patch": settings.patch, "detail": settings.detail}
 
@@ -154,7 +155,7 @@ def application(archive: Archive) -> FastAPI:
         """Groups of copies, each with its keeper first. `groups` is null until they are found."""
         if copies.error:
             raise NearpixError(copies.error)
-        if (groups := copies.groups) is None:
+        if (groups := copies.groups()) is None:
             return {"groups": None, "progress": copies.progress}
         shown = [
             [

@@ -13,11 +13,11 @@ from PIL import Image
 from nearpix.eval.benchmarks import edits
 from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
-from nearpix.retrieval.description import Source, load
 from nearpix.retrieval.descriptors import mops
 from nearpix.retrieval.descriptors.mops import Keypoints
 from nearpix.retrieval.matching import geometry, views
 from nearpix.retrieval.sources import decoding
+from nearpix.retrieval.sources.items import Source, load
 from nearpix.retrieval.sources.walk import images_in
 from nearpix.retrieval.vectors import unit
 

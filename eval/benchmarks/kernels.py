@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from nearpix.eval.benchmarks.plain import texture
 from nearpix.eval.benchmarks.timing import markdown, median_seconds
 from nearpix.retrieval import Description, describe
+from nearpix.retrieval.description import reader_of
 from nearpix.retrieval.descriptors import grid, probes
 from nearpix.retrieval.measures import MEASURES, nearness
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
@@ -40,8 +41,8 @@ def _timings(images: list[Description]) -> Iterator[tuple[str, float, float]]:
 
 def _one_against_all(images: list[Description], measure: str, exact: bool) -> None:
     """From the stored bytes, with nothing kept from an earlier query."""
-    x = ClassicSets(images[0].read, probes.CLASSIC, exact)
-    ys = ClassicSets(lambda column: [i.read(column)[0] for i in images], probes.CLASSIC, exact)
+    x = ClassicSets(reader_of(images[:1]), probes.CLASSIC, exact)
+    ys = ClassicSets(reader_of(images), probes.CLASSIC, exact)
     nearness(MEASURES[measure], x, ys, None)
 
 

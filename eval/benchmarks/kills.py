@@ -13,12 +13,14 @@ import typer
 
 from nearpix.eval.benchmarks.timing import markdown, timed
 from nearpix.retrieval import Archive
+from nearpix.retrieval.description import stored_by
+from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.walk import images_in
 
 # Small batches, each one published, so that many kills land inside a write.
 _INGEST = (
     "from nearpix.retrieval.ingest import run as ingest; from nearpix.cli.main import main;"
-    "ingest.fitting.ALWAYS_REFIT_ROWS = 0;"
+    "from nearpix.retrieval.search import fitting; fitting.ALWAYS_REFIT_ROWS = 0;"
     "ingest.BATCH_FILES = 8; ingest.PUBLISH_SECONDS = 0; ingest.PUBLISH_SHARE = 0.5; main()"
 )
 
@@ -60,8 +62,15 @@ def main(photos: Path, kills: int = 100) -> None:
 
 def _contents(archive: Archive) -> set[bytes]:
     """A hash of each file's path with all its raw descriptions."""
-    query = "SELECT path, images.* EXCLUDE (id) FROM files JOIN images ON image = id"
-    rows = archive.catalogue.select(query) if archive.catalogue.exists() else []
+    if not archive.catalogue.exists():
+        return set()
+    catalogue, names = (
+        archive.catalogue,
+        [one.name for one in stored_by(Settings.choose("classic"))],
+    )
+    facts = catalogue.file_facts()
+    items = catalogue.read_items(np.array([fact[0] for fact in facts.values()]), names)
+    rows = [(path, facts[path][1:], item[1:]) for path, item in zip(facts, items, strict=True)]
     return {hashlib.sha256(repr(row).encode()).digest() for row in rows}
 
 

@@ -21,9 +21,9 @@ from nearpix.eval.benchmarks.synthetic import write_crops
 from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
 from nearpix.retrieval import Archive, folders, fragments
-from nearpix.retrieval.description import load
 from nearpix.retrieval.matching import geometry, views
-from nearpix.retrieval.search.locate import sightings
+from nearpix.retrieval.matching.sightings import sightings
+from nearpix.retrieval.sources.items import load
 from nearpix.retrieval.sources.walk import images_in
 
 app = typer.Typer()
@@ -82,7 +82,7 @@ def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
         overlaps = list(_affine_overlaps(archive, data / "affine"))
         yield "affine: least and mean IoU", f"{min(overlaps):.3f}, {np.mean(overlaps):.3f}"
         warm = statistics.median(seconds(partial(archive.locate, photo)) for photo in photos[::4])
-        everything = views.stored(archive.catalogue, archive.search().snapshot["ids"])
+        everything = views.stored(archive.catalogue, archive.images().snapshot.ids)
         view = views.View.of(load(photos[0], None, views.QUERY_PIXELS))
         scan = seconds(lambda: [sightings(view, image) for image in everything])
         yield (

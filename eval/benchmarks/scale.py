@@ -22,12 +22,15 @@ from nearpix.eval.benchmarks.timing import NEARPIX, markdown, median_seconds, se
 from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores, score
-from nearpix.index.catalogue import DESCRIPTIONS
 from nearpix.retrieval import Archive, Description, describe
+from nearpix.retrieval.description import DESCRIPTORS
+from nearpix.retrieval.measures.probe_sets import SPACES
 from nearpix.retrieval.search import fitting
-from nearpix.retrieval.search.caches import restricted
-from nearpix.retrieval.search.ranking import Options
-from nearpix.retrieval.search.search import CANDIDATES, Search
+from nearpix.retrieval.search.examples import identify
+from nearpix.retrieval.search.gallery import Gallery, RowSource
+from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.ranking import CANDIDATES
+from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
 from nearpix.retrieval.settings import Settings
 
 app = typer.Typer()
@@ -40,12 +43,12 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
     mixer = synthetic.Mixer(photos)
     queries = [describe(path) for path in mixer.queries]
     for query in queries:
-        query.read("learned")
+        query["learned"]
 
     def rows() -> Iterator[list[object]]:
         for count in size or (1000, 10_000, 100_000, 1_000_000):
             with tempfile.TemporaryDirectory() as scratch:
-                columns = DESCRIPTIONS if count <= FULL_UP_TO else ["learned"]
+                columns = list(DESCRIPTORS) if count <= FULL_UP_TO else ["learned"]
                 archive = mixer.archive(Path(scratch), count, columns)
                 fit, peak = _watched([NEARPIX, "ingest", "--index", archive.folder])
                 kilobytes = f"{archive.info().bytes / count / 1000:.1f}"
@@ -100,17 +103,19 @@ def steps(dataset: Path) -> None:
     archive, _ = described(data.root, data.paths, Settings(), Work())
     (system,) = systems.ours(archive, data, [Options()])
     everything = np.arange(len(data.paths))
-    first = int(len(everything) / fitting.REFIT_GROWTH) + 1
+    first = int(len(everything) / (1 + fitting.REFIT_SHARE)) + 1
     fitting.ALWAYS_REFIT_ROWS = 0  # As for a large archive.
     with tempfile.TemporaryDirectory() as scratch:
-        snapshot = None
+        snapshot, space = None, SPACES["learned"]
+        _, whole, _ = archive.catalogue.listing(space.descriptors)
         for count in np.linspace(first, len(everything), 10).astype(int):
-            listing = restricted(archive.catalogue.listing(), set(map(bytes, data.paths[:count])))
+            listing = whole.of_files(set(map(bytes, data.paths[:count])))
             snapshot = fitting.update(
-                archive.catalogue, listing, "learned", Path(scratch), snapshot
+                Path(scratch), snapshot, listing, Origin(), space, archive.catalogue.read
             )
-        assert snapshot is not None and snapshot.notes["fitted"] <= first
-        grown = replace(system, index=lambda _: Search(archive.catalogue, snapshot))
+        assert snapshot is not None and Origin.read(snapshot).fitted <= first
+        gallery = Gallery(RowSource(VectorSnapshot(snapshot)), space)
+        grown = replace(system, index=lambda _: gallery)
         trial, protocol = [Trial(everything, everything)], protocols.find("leave-one-out")
         maps = [
             score(Scores(s, data, 0.6, 0), trial, protocol, lambda: None).summary()["map"]
@@ -134,14 +139,16 @@ def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, .
     for query in queries * 2:  # Loads the graph, and brings the mapped files into memory.
         archive.query(query, top=20)
     warm = statistics.median(seconds(partial(archive.query, query, top=20)) for query in queries)
-    search = archive.search()
-    vectors = np.array(search.snapshot["vectors"])
+    gallery = archive.galleries.current()
+    vectors = np.array(gallery.snapshot.vectors())
     scan = median_seconds(lambda: np.argpartition(vectors @ vectors[0], -20)[-20:], 21)
     recalls, overlaps = [], []
     for query in queries:
-        asked = search.identify(query)
+        asked = identify(gallery.source, query).example
         recalls.append(
-            np.isin(search.near(asked, 20, None, False), search.near(asked, CANDIDATES, None))
+            np.isin(
+                gallery.nearest(asked, 20, None, False), gallery.nearest(asked, CANDIDATES, None)
+            )
         )
         found, truth = (
             archive.query(query, top=20, use_graph=graph).files for graph in (None, False)

@@ -10,10 +10,12 @@ import numpy as np
 import PIL.Image
 
 from nearpix.index.arrays import Array
-from nearpix.index.catalogue import DESCRIPTIONS, Change, File, Image
+from nearpix.index.records import Change, Content, File, Item, Scope
 from nearpix.retrieval import Archive
+from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.descriptors import learned_classes
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.items import READER_VERSION
 from nearpix.retrieval.sources.walk import images_in
 from nearpix.retrieval.vectors import unit
 
@@ -31,21 +33,23 @@ class Mixer:
     def __init__(self, folder: Path, queries: int = 100) -> None:
         archive = Archive.cached(folder, Settings())
         archive.ingest(folder)
-        search, self._random = archive.search(), np.random.default_rng(0)
-        files = self._random.permutation(len(search.paths))
-        self.queries = list(map(search.paths.path, files[:queries]))
-        rows = np.setdiff1d(search.paths.rows, search.paths.rows[files[:queries]])
-        ids = search.snapshot["ids"][rows]
-        self._real = {column: archive.catalogue.read(column, ids) for column in DESCRIPTIONS}
+        images, self._random = archive.images(), np.random.default_rng(0)
+        files = self._random.permutation(len(images.paths))
+        self.queries = list(map(images.paths.path, files[:queries]))
+        rows = np.setdiff1d(images.paths.rows, images.paths.rows[files[:queries]])
+        ids = images.snapshot.ids[rows]
+        self._real = {column: archive.catalogue.read(column, ids) for column in DESCRIPTORS}
         self._summaries = np.frombuffer(b"".join(self._real["learned"]), learned_classes.SUMMARY)
 
-    def archive(self, folder: Path, count: int, columns: Sequence[str] = DESCRIPTIONS) -> Archive:
+    def archive(
+        self, folder: Path, count: int, columns: Sequence[str] = tuple(DESCRIPTORS)
+    ) -> Archive:
         """An index in `folder`, of `count` files that exist, empty, in its folder `photos`."""
         archive, photos = Archive(folder / "index"), folder.resolve() / "photos"
         archive.folder.mkdir(parents=True)
         archive.catalogue.create(asdict(Settings()))
         for start in range(0, count, _BATCH):
-            change, album = Change(roots=[os.fsencode(photos)]), photos / f"album {start}"
+            change, album = Change(scope=Scope([bytes(photos)])), photos / f"album {start}"
             album.mkdir(parents=True)
             mixed = zip(*self._mix(min(_BATCH, count - start)), strict=True)
             for number, (source, summary) in enumerate(mixed, start + 1):
@@ -53,7 +57,13 @@ class Mixer:
                 stored = {column: self._real[column][source] for column in columns}
                 stored["learned"] = summary.tobytes()
                 sha256 = hashlib.sha256(stored["learned"]).hexdigest()
-                change.images.append(Image(number, sha256, 384, 256, stored))
+                change.contents.append(Content(number, sha256, READER_VERSION))
+                change.items.append(Item(number, number, 384, 256))
+                for name, descriptor in DESCRIPTORS.items():
+                    # What is left out is stored empty, or an ingest would try to fill it in.
+                    change.descriptions[descriptor.under(Settings())][number] = stored.get(
+                        name, b""
+                    )
                 change.files.append(File(os.fsencode(path), 0, path.stat().st_mtime_ns, number))
             archive.catalogue.commit(change)
         return archive

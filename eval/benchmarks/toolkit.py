@@ -12,6 +12,7 @@ from PIL import Image
 from nearpix.eval.benchmarks.timing import markdown, median_seconds
 from nearpix.index.arrays import Array
 from nearpix.retrieval import describe
+from nearpix.retrieval.description import reader_of
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.measures.cliques import tnm_cliques
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
@@ -35,7 +36,7 @@ def main(folder: Path) -> None:
         )
         / len(pixels)
     }
-    sets = [ClassicSets(image.read, probes.CLASSIC, True) for image in images]
+    sets = [ClassicSets(reader_of([image]), probes.CLASSIC, True) for image in images]
     for epsilon in (0.4, 0.6):
         pairs = [
             [

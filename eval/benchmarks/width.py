@@ -23,8 +23,8 @@ from nearpix.eval.benchmarks import baseline, plain, race, synthetic
 from nearpix.eval.benchmarks.race import Cost, plainly, row, typical
 from nearpix.eval.benchmarks.timing import markdown, seconds, timed
 from nearpix.retrieval import Archive, compare, describe, fragments
-from nearpix.retrieval.comparison import Probes
-from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.description import DESCRIPTORS
+from nearpix.retrieval.measures import MEASURES, probe_sets
 from nearpix.retrieval.recognition import Model
 from nearpix.retrieval.search.queries import Indexed
 from nearpix.retrieval.segmentation import segment
@@ -35,6 +35,12 @@ from nearpix.retrieval.sources.walk import images_in
 
 Rows = Iterator[list[str]]
 SAMPLE = 10
+
+
+def _describe_wholly(path: Path) -> None:
+    image = describe(path)
+    for name in DESCRIPTORS:
+        image[name]
 
 
 class Bench:
@@ -61,7 +67,7 @@ class Bench:
         """Jobs on one image or two."""
         for given, path in self.inputs.items():
             decoding = typical(partial(plain.pixels, str(path)))
-            yield row("describe", given, self.model + decoding, lambda p=path: describe(p).stored())  # type: ignore[misc]
+            yield row("describe", given, self.model + decoding, partial(_describe_wholly, path))
             yield row(
                 "compare, classic",
                 given,
@@ -141,7 +147,7 @@ class Bench:
                     partial(self._upload_and_search, address),
                 )
                 for probes in ("learned", "classic", "edge,texture"):
-                    chosen = Probes.parse(probes, exact=True)
+                    chosen = probe_sets.parse(probes, exact=True)
                     parts = [chosen.sets_of(describe(path)).parts[0] for path in self.sample]
                     archive.query(Indexed(5), probes=probes)  # The first builds a cache.
                     start = self.model if probes == "learned" else plainly("probes", self.small)
@@ -166,7 +172,7 @@ class Bench:
         for given, archive in self._archives():
             count, index = len(archive.paths()), ["--index", archive.folder]
             catalogue, out = archive.catalogue.path, self.scratch / "out.parquet"
-            archive.filed()
+            archive.galleries.inverted_file()
             with race.serving(archive.folder) as (_, address):
                 key = json.loads(race.ask(address, "/api/uploads", large.read_bytes()))["id"]
                 yield row(
@@ -177,7 +183,9 @@ class Bench:
                     ["locate", large, *index],
                     partial(race.ask, address, f"/api/locate?image={key}&top=10"),
                 )
-                one = plainly("sql", catalogue, "SELECT thumbnail FROM images WHERE id = 5")
+                one = plainly(
+                    "sql", catalogue, "SELECT data FROM descriptions_thumbnail WHERE item = 5"
+                )
                 page = plainly("sql", catalogue, "SELECT path FROM files ORDER BY 1 LIMIT 100")
                 for job, theirs, path in (
                     ("a thumbnail", one, "/api/images/5/thumbnail"),
@@ -191,10 +199,17 @@ class Bench:
             counting = plainly("sql", catalogue, "SELECT count(*) FROM files")
             yield row("outliers", given, counting + pairs, archive.outliers, ["outliers", *index])
             yield row("info", given, counting, archive.info, ["info", *index])
-            reading = plainly("sql", catalogue, "SELECT max(hash(COLUMNS(*))) FROM images")
+            reading = plainly(
+                "sql",
+                catalogue,
+                "; ".join(
+                    f"SELECT max(hash(data)) FROM descriptions_{name}" for name in DESCRIPTORS
+                ),
+            )
             yield row("check", given, reading, archive.check, ["check", *index])
-            columns = "SELECT path, sha256, size, width, height, learned[:1536]"
-            copy = f"COPY ({columns} FROM files JOIN images ON image = id) TO '{out}'"
+            columns = "SELECT path, sha256, size, width, height, data[:1536]"
+            tables = "files JOIN images ON image = id JOIN descriptions_learned ON item = id"
+            copy = f"COPY ({columns} FROM {tables}) TO '{out}.plain' (FORMAT parquet)"
             theirs, work = plainly("sql", catalogue, copy), partial(archive.export, out)
             yield row("export", given, theirs, work, ["export", out, *index])
             yield from self._changes(given, archive)
@@ -207,7 +222,7 @@ class Bench:
         for count in (10, 200, 2000):
             archive = Archive(self.scratch / f"copies of {count}")
             archive.ingest(self.dataset, only=self.photos[:count], probes="classic")
-            archive.filed()
+            archive.galleries.inverted_file()
             count = len(archive.paths())
             theirs = start + count * (start.warm + match * (count - 1) / 2)
             command = ["duplicates", "--index", archive.folder]

@@ -7,6 +7,7 @@ token's attention, because by area the background would win.
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.encoders.runtime import Tokens
 from nearpix.retrieval.vectors import unit
 
 CLASSES, DIMENSIONS = 8, 384
@@ -23,9 +24,10 @@ SUMMARY = np.dtype(
 )
 
 
-def weighted_parts(tokens: Array, attention: Array, sizes: Array) -> tuple[Array, Array]:
+def weighted_parts(tokens: Tokens) -> tuple[Array, Array]:
     """Unit vectors, and weights that sum to 1, from the model's output."""
-    parts = unit(unit(tokens[0]) + PATCH_SHARE * unit(tokens[1:]))
+    values, attention, sizes, _ = tokens
+    parts = unit(unit(values[0]) + PATCH_SHARE * unit(values[1:]))
     weights = (attention[1:] / sizes[1:]) ** SALIENCE_POWER * sizes[1:]
     return parts, weights / weights.sum()
 

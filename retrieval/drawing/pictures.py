@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.description import THUMBNAIL_SIDE
+from nearpix.retrieval.descriptors.thumbnails import THUMBNAIL_SIDE
 from nearpix.retrieval.text import printable
 
 PAPER, INK, FAINT = "#fafafa", "#1c1c1c", "#6b6b6b"

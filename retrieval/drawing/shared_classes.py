@@ -5,9 +5,9 @@ from scipy.optimize import linear_sum_assignment
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.comparison import Probes
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.descriptors import classic_classes, learned_classes, probes, taxicab
+from nearpix.retrieval.measures.probe_sets import Probes
 from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
 from nearpix.retrieval.segmenters import classes
 
@@ -21,11 +21,11 @@ def shared_classes(
 
     A part of b joins the class of the nearest part of a, if that is within ε.
     """
-    if chosen.plugin is not None:
+    if chosen.fingerprint:
         raise UsageError(
             "a probe of your own does not say where its parts lie, so they cannot be drawn"
         )
-    if chosen.kind == "learned":
+    if not chosen.names:
         x, y = (image.learned["centres"] / learned_classes.STEPS for image in (a, b))
         # Under a soft ε, this is where a neighbour counts for about an eighth.
         reach = 2**0.5 * (EuclideanSets.epsilon if epsilon is None else epsilon)

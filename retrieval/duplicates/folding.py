@@ -6,23 +6,23 @@ from pathlib import Path
 import numpy as np
 
 from nearpix.retrieval.matching import copies, views
-from nearpix.retrieval.search.ranking import Ranking
-from nearpix.retrieval.search.search import Search
+from nearpix.retrieval.search.results import Ranking
+from nearpix.retrieval.search.stored import StoredImages
 
 # A result is tested against only this many earlier ones: those with the nearest vectors.
 SUSPECTS = 2
 
 
-def folded(search: Search, rank: Callable[[int], Ranking], top: int) -> Ranking:
+def folded(images: StoredImages, rank: Callable[[int], Ranking], top: int) -> Ranking:
     """The best `top` pictures, from `rank(count)`. Each stands for its copies among the results."""
     count, verdicts = 2 * top, dict[tuple[int, int], bool]()
     while True:
         ranking = rank(count)
-        rows, ids = search.paths.rows[ranking.files], ranking.images.tolist()
+        rows, ids = images.snapshot.rows_of(ranking.images), ranking.images.tolist()
         if not len(rows):
             return ranking
-        seen = views.stored(search.catalogue, ranking.images)
-        vectors = search.snapshot["vectors"][rows]
+        seen = views.stored(images.catalogue, ranking.images)
+        vectors = images.snapshot.vectors(rows)
         shown: dict[int, list[Path]] = {}
         for place, result in enumerate(ranking):
             for other in sorted(shown, key=lambda other: -vectors[other] @ vectors[place])[

@@ -4,22 +4,25 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from nearpix.index import neighbours
+from nearpix.index.arrays import Array
 from nearpix.index.neighbours import Graph
-from nearpix.index.snapshot import Snapshot
-from nearpix.retrieval.matching import copies, inverted_file, views
+from nearpix.retrieval.matching import copies, views
+from nearpix.retrieval.matching.inverted_file import InvertedFile
 from nearpix.retrieval.matching.views import View
-from nearpix.retrieval.search import fitting
-from nearpix.retrieval.search.search import Search
+from nearpix.retrieval.search.stored import StoredImages
 
 DOUBTFUL_BITS = 2  # A copy's keypoints are nearly its original's.
 LEAST_VOTES = 1.5
 MOST_CANDIDATES = 24
+# Images with too little detail for keypoints are found by their gists instead.
+MOST_BY_GIST = 8
+LEAST_GIST_COSINE = 0.97
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Group:
         return ("identical" if self.identical[place] else "copy") if place else "keep"
 
 
-Side = tuple[Search, Snapshot]
+Side = tuple[StoredImages, InvertedFile]
 """An index, and its inverted file of keypoints."""
 
 
@@ -101,7 +104,7 @@ def find(
 class _Finder:
     def __init__(self, sides: Sequence[Side]) -> None:
         self.sides = sides
-        found = _contents([search for search, _ in sides])
+        found = _contents([images for images, _ in sides])
         # The best version has the most pixels, and then the most bytes.
         self.contents = sorted(found, key=lambda c: (c.side, -c.pixels, -c.size, c.key))
         self._keepers = {c.image: i for i, c in enumerate(self.contents) if c.side == 0}
@@ -114,23 +117,27 @@ class _Finder:
 
     def candidates(self, asking: list[int]) -> Iterator[tuple[int, set[int]]]:
         """For each of these contents, those of the first side that it may be a copy of."""
-        first, filed = list(self._keepers.values()), self.sides[0][1]
+        first, keypoint_file = list(self._keepers.values()), self.sides[0][1]
         if not first:
             return
         by_key = {self.contents[i].key: i for i in first}
         gists = np.array([copies.gist(view.grey) for view in self._views(first)])
-        places, nearest = {one: place for place, one in enumerate(first)}, neighbours.scan
-        if len(first) > fitting.EXACT_LINKS_ROWS:
-            (graph := Graph(gists.shape[1])).grow(gists)
-            nearest = graph.nearest  # type: ignore[assignment]
+        places = {one: place for place, one in enumerate(first)}
+        nearest: Callable[[Array, int], Array] = partial(neighbours.scan, gists)
+        if len(first) > neighbours.SCAN_ROWS:
+            (graph := Graph(gists, np.arange(len(gists)))).add()
+            nearest = graph.nearest
         for one, view in zip(asking, self._views(asking), strict=True):
             others = {by_key.get(self.contents[one].key)}
             for keypoints in (view.keypoints, view.keypoints.mirrored()):
-                rows, _ = inverted_file.vote(filed, keypoints, DOUBTFUL_BITS, LEAST_VOTES)
-                images = filed["ids"][rows[:MOST_CANDIDATES]]
-                others |= set(map(self._keepers.get, images.tolist()))
+                images, _ = keypoint_file.vote(keypoints, DOUBTFUL_BITS, LEAST_VOTES)
+                others |= set(map(self._keepers.get, images[:MOST_CANDIDATES].tolist()))
             gist = gists[places[one]] if one in places else copies.gist(view.grey)
-            others |= {first[i] for i in nearest(gists, gist[None], 8)[0] if gists[i] @ gist > 0.97}
+            others |= {
+                first[i]
+                for i in nearest(gist[None], MOST_BY_GIST)[0]
+                if gists[i] @ gist > LEAST_GIST_COSINE
+            }
             yield one, {other for other in others if other is not None}
 
     def _views(self, contents: list[int]) -> Iterator[View]:
@@ -142,13 +149,16 @@ class _Finder:
             )
 
 
-def _contents(searches: list[Search]) -> Iterator[_Content]:
+def _contents(sides: list[StoredImages]) -> Iterator[_Content]:
     """Where two sides overlap, a file belongs to the one with fewer files: the inner folder."""
-    query = """SELECT id, any_value(sha256), any_value(width::BIGINT * height), any_value(size),
-               list(path) FROM files JOIN images ON image = id WHERE NOT missing GROUP BY id"""
     claimed: set[bytes] = set()
-    for side in sorted(range(len(searches)), key=lambda side: len(searches[side].paths)):
-        for image, sha256, pixels, size, paths in searches[side].catalogue.select(query):
-            if own := [path for path in paths if path not in claimed]:
-                claimed.update(own)
-                yield _Content(side, image, int(sha256, 16), pixels, size, own)
+    for side in sorted(range(len(sides)), key=lambda side: len(sides[side].paths)):
+        found: dict[int, _Content] = {}
+        for path, (image, sha256, size, width, height) in (
+            sides[side].catalogue.file_facts().items()
+        ):
+            if path not in claimed:
+                claimed.add(path)
+                content = _Content(side, image, int(sha256, 16), width * height, size, [])
+                found.setdefault(image, content).paths.append(path)
+        yield from found.values()

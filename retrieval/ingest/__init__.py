@@ -1,1 +1,1 @@
-"""Filling an index from folders, and looking after it."""
+"""Bringing an index up to date with the folders, and looking after it."""

@@ -1,23 +1,28 @@
-"""Bringing the catalogue up to date with the folders, a batch at a time."""
+"""One ingest: compute what the catalogue lacks, and commit it a batch at a time.
+
+The same loop adds files, adds a model, changes the detail, and fills in an older index.
+"""
 
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from nearpix.index.catalogue import Catalogue, Change, File, Header, Image
+from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
-from nearpix.index.paths import as_prefix
-from nearpix.retrieval.encoders.models import DINOV2
+from nearpix.index.paths import lies_in
+from nearpix.index.records import Change, Content, File, Header, Item, Scope, folder_mark
+from nearpix.retrieval.description import stored_by
+from nearpix.retrieval.encoders import runtime
 from nearpix.retrieval.ingest import pipeline, upkeep, workers
+from nearpix.retrieval.ingest.describing import Described, Refused
 from nearpix.retrieval.ingest.pipeline import Job
 from nearpix.retrieval.ingest.survey import survey
-from nearpix.retrieval.ingest.workers import Described, Refused
-from nearpix.retrieval.search import fitting
-from nearpix.retrieval.search.caches import Caches
+from nearpix.retrieval.search.caches import Caches, is_left_to_ingest
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.items import READER_VERSION
 
 BATCH_FILES = 2048
 BATCH_SECONDS = 10.0
@@ -43,92 +48,113 @@ class Report:
 
 
 class Ingest:
-    """One run. Making it surveys the folders; then either `preview` or `run` it."""
+    """Making it surveys the folders; then either `preview` or `run` it.
+
+    `folders` join the index's roots. Only they are scanned, or with none, every root. `only`
+    limits the files that are read.
+    """
 
     def __init__(
         self,
         catalogue: Catalogue,
         header: Header | None,
+        settings: Settings,
         folders: Sequence[bytes],
         excludes: Sequence[str],
+        only: Collection[bytes] | None = None,
     ) -> None:
-        self.catalogue = catalogue
-        old_roots = header.roots if header else []
-        all_roots = sorted({*old_roots, *folders})
-        if not all_roots:
-            raise NearpixError("the index has no folders yet; name one: nearpix ingest FOLDER")
-        asked = tuple(map(as_prefix, folders or old_roots))
-        roots = [root for root in all_roots if as_prefix(root).startswith(asked)]
+        self.catalogue, self.settings = catalogue, settings
+        self.descriptors = {one.name: one.under(settings) for one in stored_by(settings)}
         self.known = catalogue.files() if header else {}
-        self.plan = survey(roots, all_roots, self.known, excludes, os.fsencode(catalogue.folder))
-        self.report = Report(added=len(self.plan.returned), unchanged=self.plan.unchanged)
-        self.report.skipped = {_path(p): why for p, why in self.plan.skipped.items()}
-        self.report.failed = {_path(p): why for p, why in self.plan.failed_roots.items()}
+        wanted = list(self.descriptors.values())
+        self.lacks = catalogue.lacks(wanted, READER_VERSION) if header else {}
+        self.next_id = header.next_id if header else 1
 
-        self.batch = Change(files=list(self.plan.returned))
-        if not set(self.plan.sound_roots) <= set(old_roots):
-            self.batch.roots = sorted({*old_roots, *self.plan.sound_roots})
-        if list(excludes) != (header.excludes if header else []):
-            self.batch.excludes = excludes
-        self.gone = {file.path: file for file in self.plan.gone}
-        self.contents: dict[str, int] = {}
+        old = header.scope if header else Scope()
+        named = set(map(folder_mark, folders))
+        scope = replace(
+            old,
+            roots=sorted({*old.roots, *folders}),
+            excludes=list(excludes),
+            forgotten=[mark for mark in old.forgotten if mark not in named],
+        )
+        if not scope.roots:
+            raise NearpixError("the index has no folders yet; name one: nearpix ingest FOLDER")
+        roots = [r for r in scope.roots if not folders or any(lies_in(r, f) for f in folders)]
+        self.plan = plan = survey(roots, scope, self.known, self.lacks, bytes(catalogue.folder))
+        if only is not None:
+            plan.to_read = [found for found in plan.to_read if found[0] in only]
+        self.report = Report(added=len(plan.returned), unchanged=plan.unchanged)
+        self.report.skipped = {_path(path): why for path, why in plan.skipped.items()}
+        self.report.failed = {_path(path): why for path, why in plan.failed_roots.items()}
+
+        scope = replace(
+            scope, roots=sorted({*old.roots, *plan.mounts}), mounts={**old.mounts, **plan.mounts}
+        )
+        self.batch = Change(files=list(plan.returned), scope=None if scope == old else scope)
+        if header and plan.mounts and header.settings != asdict(settings):
+            self.batch.settings = asdict(settings)
+        self.gone = {file.path: file for file in plan.gone}
+        self.content_ids: dict[str, int] = {}
         self.absent: dict[int | None, list[File]] = defaultdict(list)
-        if header and self.plan.to_read:
-            self.contents = catalogue.contents()
-            back = {entry[0] for entry in (*self.plan.returned, *self.plan.to_read)}
+        """By content, the files that a new one may have been moved from."""
+        if header and plan.to_read:
+            self.content_ids = catalogue.content_ids()
+            back = {entry[0] for entry in (*plan.returned, *plan.to_read)}
             earlier = [f for f in self.known.values() if f.missing and f.path not in back]
-            for file in earlier + self.plan.gone:
-                self.absent[file.image].append(file)
-        self.next_id = max(self.contents.values(), default=0) + 1
+            for file in earlier + plan.gone:
+                self.absent[file.content].append(file)
 
     def preview(self) -> Report:
         """What `run` would do. It reads only the files that might be moved or merely touched."""
         sizes = {file.size for files in self.absent.values() for file in files}
         for found in self.plan.to_read:
-            old = self.known.get(found[0])
-            familiar = found[1] in sizes or (old is not None and old.size == found[1])
-            image = self.contents.get(pipeline.read(found).sha256) if familiar else None
-            self._count(found[0], self.next_id if image is None else image)
+            old, content = self.known.get(found[0]), None
+            if old is not None and old[:3] == found:
+                content = old.content
+            elif found[1] in sizes or (old is not None and old.size == found[1]):
+                content = self.content_ids.get(pipeline.read(found).sha256)
+            self._count(found[0], content or self.next_id, content in self.lacks)
         self._note_gone()
         return self.report
 
-    def run(
-        self, settings: Settings, count: int | None, cluster: str | None, progress: Progress | None
-    ) -> Report:
-        if not self.plan.sound_roots:
+    def run(self, count: int | None, cluster: str | None, progress: Progress | None) -> Report:
+        """Describe with `count` local workers, or on a `cluster`."""
+        plan, caches = self.plan, Caches(self.catalogue)
+        if not (plan.mounts or plan.gone):  # Every root failed.
             return self.report
-        if self.plan.to_read and settings.probes == "learned" and cluster is None:
-            from nearpix.retrieval.encoders import runtime
-
-            runtime.prepare(DINOV2, settings.detail)
-        self.settings, caches = settings, Caches(self.catalogue)
-        if self.plan.to_read:
-            with workers.hire(count, cluster, len(self.plan.to_read)) as hired:
-                self._describe(hired, caches, progress or (lambda done, total: None))
+        if plan.to_read:
+            for encoder in self.settings.encoders if cluster is None else ():
+                runtime.prepare(encoder, self.settings.detail)
+            with workers.start(count, cluster, len(plan.to_read)) as started:
+                self._describe(started, caches, progress or (lambda done, total: None))
         self._note_gone()
         self._commit()
-        if self.plan.to_read:
+        if plan.to_read:
             upkeep.trim(self.catalogue)
-        self.known, self.contents = {}, {}  # Fitting a large archive needs the memory.
-        caches.publish(settings.probes, repair=True)
+        self.known, self.content_ids = {}, {}  # Fitting a large archive needs the memory.
+        caches.publish(self.settings.probes, verify=True)
         return self.report
 
-    def _describe(self, hired: workers.Workers, caches: Caches, progress: Progress) -> None:
+    def _lacking(self, sha256: str) -> frozenset[str]:
+        if (content := self.content_ids.get(sha256)) is None:
+            return frozenset(self.descriptors)
+        return self.lacks[content].descriptors if content in self.lacks else frozenset()
+
+    def _describe(self, started: workers.Workers, caches: Caches, progress: Progress) -> None:
         total = len(self.plan.to_read)
         commit_at, publish_at = (time.monotonic() + s for s in (BATCH_SECONDS, PUBLISH_SECONDS))
         self._commit()  # From here on there is an index, and it knows its folders.
         progress(0, total)
-        jobs = pipeline.process(self.plan.to_read, self.contents, self.settings, hired)
+        jobs = pipeline.process(self.plan.to_read, self._lacking, self.settings, started)
         try:
             for done, job in enumerate(jobs, 1):
                 self._take(job)
                 progress(done, total)
-                if time.monotonic() > commit_at or len(self.batch.images) >= BATCH_FILES:
+                if time.monotonic() > commit_at or len(self.batch.items) >= BATCH_FILES:
                     self._commit()
-                    commit_at = time.monotonic() + BATCH_SECONDS
-                    # A search brings a small snapshot up to date by itself.
-                    large = len(self.contents) > fitting.ALWAYS_REFIT_ROWS
-                    if large and (start := time.monotonic()) > publish_at:
+                    commit_at = (start := time.monotonic()) + BATCH_SECONDS
+                    if is_left_to_ingest(self.next_id - 1) and start > publish_at:
                         caches.publish(self.settings.probes)
                         cost = time.monotonic() - start
                         publish_at = start + max(PUBLISH_SECONDS, cost / PUBLISH_SHARE)
@@ -140,25 +166,39 @@ class Ingest:
         path, outcome = job.found[0], job.outcome
         if isinstance(outcome, Refused):
             self.report.skipped[_path(path)] = outcome.reason
-            if outcome.final:
-                self.batch.files.append(File(*job.found, reason=outcome.reason))
+            # A content that could not be described again keeps what it has.
+            if outcome.final and job.sha256 not in self.content_ids:
+                refused = File(*job.found, reason=outcome.reason, reader=READER_VERSION)
+                self.batch.files.append(refused)
             return
-        if isinstance(outcome, Described):
-            image = Image(
-                self.next_id, job.sha256, outcome.width, outcome.height, outcome.descriptions
-            )
-            self.batch.images.append(image)
-            self.contents[job.sha256], self.next_id = image.id, image.id + 1
-        self.batch.files.append(File(*job.found, self.contents[job.sha256]))
-        self._count(path, self.contents[job.sha256])
+        if outcome is not None:
+            self._store(job.sha256, outcome)
+        self.batch.files.append(File(*job.found, self.content_ids[job.sha256]))
+        self._count(path, self.content_ids[job.sha256], outcome is not None)
 
-    def _count(self, path: bytes, image: int) -> None:
+    def _store(self, sha256: str, described: Described) -> None:
+        """Add a content. The items of one that is known keep their ids, and so their labels."""
+        known = self.content_ids.get(sha256)
+        ids = [] if known is None else self.lacks.pop(known).items[: len(described.items)]
+        first_new, self.next_id = self.next_id, self.next_id + len(described.items) - len(ids)
+        ids += range(first_new, self.next_id)
+        self.content_ids[sha256] = ids[0]
+        self.batch.contents.append(Content(ids[0], sha256, READER_VERSION, described.metadata))
+        for number, item in zip(ids, described.items, strict=True):
+            self.batch.items.append(
+                Item(number, ids[0], item.width, item.height, item.page, item.seconds)
+            )
+            for name, data in item.descriptions.items():
+                self.batch.descriptions[self.descriptors[name]][number] = data
+
+    def _count(self, path: bytes, content: int, described: bool) -> None:
         old = self.known.get(path)
-        if old is not None and old.image is not None and not old.missing:
-            self.report.unchanged += old.image == image
-            self.report.updated += old.image != image
-        elif self.absent.get(image):
-            origin = self.absent[image].pop()
+        if old is not None and old.content is not None and not old.missing:
+            changed = described or old.content != content
+            self.report.updated += changed
+            self.report.unchanged += not changed
+        elif self.absent.get(content):
+            origin = self.absent[content].pop()
             self.gone.pop(origin.path, None)
             self.batch.dropped_files.append(origin.path)
             self.report.moved += 1
@@ -167,7 +207,7 @@ class Ingest:
 
     def _note_gone(self) -> None:
         for file in self.gone.values():
-            if file.image is None:
+            if file.content is None:
                 self.batch.dropped_files.append(file.path)
             else:
                 self.batch.files.append(file._replace(missing=True))

@@ -4,22 +4,16 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
 from multiprocessing import connection
 from typing import Any, Protocol
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.description import Description
-from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources.decoding import decode
-from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
+from nearpix.retrieval.sources.formats import MissingExtraError
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
@@ -27,56 +21,6 @@ _ONE_THREAD = dict.fromkeys(
 )
 # glibc would give each freed array back to the system, and fault it in again for the next image.
 _KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 << 20))
-
-
-@dataclass(frozen=True)
-class Described:
-    width: int
-    height: int
-    descriptions: dict[str, bytes]
-
-
-@dataclass(frozen=True)
-class Refused:
-    """`final` says that the same bytes would be refused again."""
-
-    reason: str
-    final: bool
-
-
-Outcome = Described | Refused
-
-
-@cache
-def _use_one_thread() -> None:
-    """BLAS rounds differently on more, and a cluster's workers do not get our environment."""
-    threadpool_limits(1)
-
-
-def describe_files(files: list[tuple[bytes, str]], settings: Settings) -> list[Outcome]:
-    """A worker's job. It is sent the bytes, so that it needs no access to the photos' disk."""
-    _use_one_thread()
-    images = [_decoded(data, name, settings) for data, name in files]
-    # One step for all the images, and then the next, keeps each step's code and tables in cache.
-    for column in settings.columns:
-        for image in images:
-            if isinstance(image, Description):
-                getattr(image, column)
-    return [
-        Described(one.picture.width, one.picture.height, one.stored())
-        if isinstance(one, Description)
-        else one
-        for one in images
-    ]
-
-
-def _decoded(data: bytes, name: str, settings: Settings) -> Description | Refused:
-    try:
-        return Description(decode(data, name), settings)
-    except MemoryError:
-        return Refused("there is not enough memory to decode it", final=False)
-    except ImageError as error:
-        return Refused(str(error), final=not isinstance(error, MissingExtraError))
 
 
 class Workers(Protocol):
@@ -107,7 +51,7 @@ class _Processes:
         if self._pool is None:
             self._pool = loky.ProcessPoolExecutor(
                 self.count,
-                initializer=_serve,
+                initializer=_set_up_worker,
                 initargs=(os.getpid(),),
                 env={**_ONE_THREAD, **_KEEP_MEMORY, "PYTHONFAULTHANDLER": ""},
             )
@@ -117,9 +61,9 @@ class _Processes:
     def check(self) -> None:
         # A worker that dies halfway through sending its result leaves the pool waiting for the
         # rest for ever. That wait ends only when every end that could write to the pipe is closed.
-        crew = list(self._pool._processes.values())
-        if connection.wait([process.sentinel for process in crew], timeout=0):
-            for process in crew:
+        processes = list(self._pool._processes.values())
+        if connection.wait([process.sentinel for process in processes], timeout=0):
+            for process in processes:
                 with suppress(psutil.Error):
                     psutil.Process(process.pid).kill()
             self._pool._result_queue._writer.close()
@@ -133,7 +77,7 @@ class _Processes:
         self._pool = None
 
 
-def _serve(parent: int) -> None:
+def _set_up_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive a parent that is killed."""
 
     def watch() -> None:
@@ -144,6 +88,20 @@ def _serve(parent: int) -> None:
     first_parent = os.getppid()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+class _ClusterExecutor(Executor):
+    """Dask warns of each task over 10 MB, as its scheduler keeps a copy. Ours are brief."""
+
+    def __init__(self, client: Any) -> None:
+        self._inner = client.get_executor(pure=False)
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        import dask
+
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            future: Future[Any] = self._inner.submit(function, *args, **kwargs)
+        return future
 
 
 class _Cluster:
@@ -160,12 +118,12 @@ class _Cluster:
             raise NearpixError(
                 f"cannot reach a Dask scheduler at {address}; start one with: dask scheduler"
             ) from error
+        self._executor = _ClusterExecutor(self.client)
         self.recover()
         self.count = sum(self.client.nthreads().values())
 
     def executor(self) -> Executor:
-        executor: Executor = self.client.get_executor(pure=False)
-        return executor
+        return self._executor
 
     def check(self) -> None:
         """The scheduler notices a death, and runs the job elsewhere."""
@@ -181,8 +139,11 @@ class _Cluster:
 
 
 @contextmanager
-def hire(count: int | None, cluster: str | None, jobs: int) -> Iterator[Workers]:
-    """Local workers start with the first job, by default one for each core."""
+def start(count: int | None, cluster: str | None, jobs: int) -> Iterator[Workers]:
+    """The workers of a `cluster`, or else `count` local ones, by default one for each core.
+
+    Local ones start with the first job, and are never more than the `jobs` to come.
+    """
     if cluster is not None:
         remote = _Cluster(cluster)
         with remote.client:

@@ -90,5 +90,8 @@ def _padded_picture(grey: Array) -> Array | None:
 
 
 def stored(catalogue: Catalogue, ids: Array) -> list[View]:
-    rows = catalogue.rows(("width", "height", "keypoints", "thumbnail"), ids)
-    return [View(width, height, Keypoints.unpack(data), jpeg) for width, height, data, jpeg in rows]
+    """The views of these items, from their stored keypoints and thumbnails."""
+    return [
+        View(item.width, item.height, Keypoints.unpack(keypoints), jpeg)
+        for item, keypoints, jpeg in catalogue.read_items(ids, ("keypoints", "thumbnail"))
+    ]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.descriptors.equivalence import cells
 from nearpix.retrieval.measures.sets import Sets
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -14,11 +15,6 @@ def hamming(x: Sets, ys: Sets, epsilon: float) -> Array:
     ours, real = ours[ours != 0], theirs != 0
     shared = (ours.take(np.searchsorted(ours, theirs), mode="clip") == theirs).sum(axis=1)
     return np.asarray(shared / (len(ours) + real.sum(axis=1) - shared))
-
-
-def cells(parts: Array, epsilon: float) -> Array:
-    """Parts are equivalent if each probe falls in the same step of ε. With 0, if it is equal."""
-    return np.floor(parts / np.float32(epsilon)) + 0 if epsilon else parts + 0
 
 
 def _classes(sets: Sets, epsilon: float) -> Array:

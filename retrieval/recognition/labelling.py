@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from nearpix.index.arrays import Array
-from nearpix.index.catalogue import Change
-from nearpix.index.errors import NearpixError
+from nearpix.index.arrays import Array, chunks
+from nearpix.index.records import Change
+from nearpix.retrieval.description import reader_of
 from nearpix.retrieval.recognition.model import Model
-from nearpix.retrieval.search import fitting
-from nearpix.retrieval.search.store import Store
+from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.text import printable
 
 
@@ -24,43 +23,25 @@ class Classified:
     scores: Array
 
 
-def classify_index(store: Store, model: Model) -> Classified:
-    rows, files = np.unique(store.paths.rows, return_inverse=True)
-    stored = model.recipe.suits(store.settings)
+def classify_index(images: StoredImages, model: Model) -> Classified:
+    """Score every item, and store its labels. A file has the scores of its first item."""
+    rows, stored = np.arange(len(images.snapshot)), model.recipe.suits(images.settings)
     if not stored:
         logging.getLogger("nearpix").info(
             "The model needs other settings than the index's; reading the files."
         )
     scores = np.empty((len(rows), len(model.classes)))
-    for places in fitting.chunks(np.arange(len(rows))):
-        if stored:
-            scores[places] = model.stored_scores(
-                partial(fitting.read_rows, store.catalogue, store.snapshot, rows[places])
-            )
-        else:
-            scores[places] = [
-                model.stored_scores(store.described(row, model.recipe.settings()).read)[0]
-                for row in rows[places]
-            ]
-    ids, given = store.snapshot["ids"][rows], model.labels(scores)
+    for some in chunks(rows) if stored else rows[:, None]:
+        read = (
+            partial(images.read, some)
+            if stored
+            else reader_of([images.described(some[0], model.recipe.settings())])
+        )
+        scores[some] = model.stored_scores(read)
+    ids, given = images.snapshot.ids, model.labels(scores)
     labels = {
         printable(name): list(zip(ids[has].tolist(), column[has].tolist(), strict=True))
         for name, has, column in zip(model.classes, given.T, scores.T, strict=True)
     }
-    store.catalogue.commit(Change(labels=labels))
-    return Classified(store.paths.every(), scores[files])
-
-
-def labelled_rows(store: Store, label: str) -> Array:
-    """A mask of the rows that `classify` gave this label."""
-    found = store.catalogue.select(
-        "SELECT image FROM labels WHERE lower(label) = lower(?)", printable(label)
-    )
-    if not found:
-        known = ", ".join(
-            name
-            for (name,) in store.catalogue.select("SELECT DISTINCT label FROM labels ORDER BY 1")
-        )
-        remedy = f"use one of: {known}" if known else "run: nearpix classify --model MODEL"
-        raise NearpixError(f"no indexed image is labelled {label!r}; {remedy}")
-    return np.isin(store.snapshot["ids"], [image for (image,) in found])
+    images.catalogue.commit(Change(labels=labels))
+    return Classified(images.paths.every(), scores[images.paths.rows])

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from nearpix.index import files
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.description import Description, Source, load
-from nearpix.retrieval.measures.sets import Reader
+from nearpix.retrieval import description
+from nearpix.retrieval.description import Description
+from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.recognition.recipes import Fitted, Recipe
+from nearpix.retrieval.sources.items import Source, load
 
 FORMAT = 1
 MOST_BYTES = 2 << 30
@@ -58,6 +61,7 @@ class Model:
         return np.asarray(scores > 0.5)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to `path`, which may hold an earlier model but no other file."""
         check_target(path := Path(path))
         header = {
             "format": FORMAT,
@@ -66,16 +70,12 @@ class Model:
             "exclusive": self.exclusive,
         }
         arrays = {name: getattr(self, name) for name in _ARRAYS} | self.fitted
-        draft = path.with_name(f".{path.name}.draft")
-        try:
-            with open(draft, "wb") as file:
-                np.savez(file, nearpix=json.dumps(header), allow_pickle=False, **arrays)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with files.replacing(path) as draft, open(draft, "wb") as file:
+            np.savez(file, nearpix=json.dumps(header), allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Read what `save` wrote to `path`."""
         try:
             with np.load(path, allow_pickle=False) as file:
                 if sum(member.file_size for member in file.zip.infolist()) > MOST_BYTES:
@@ -127,8 +127,7 @@ def check_target(path: Path) -> None:
 
 
 def reader_of(images: Sequence[Source], recipe: Recipe) -> Reader:
-    described = [Description(load(image), recipe.settings()) for image in images]
-    return lambda column: [one.read(column)[0] for one in described]
+    return description.reader_of([Description(load(image), recipe.settings()) for image in images])
 
 
 def squared_distances(a: Array, b: Array) -> Array:

@@ -1,14 +1,12 @@
 """Recipes: how an image's stored descriptions become one vector for a classifier."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.measures.sets import Reader
+from nearpix.retrieval.descriptors.records import Batch, Reader
 from nearpix.retrieval.measures.sets.euclidean import learned_sets
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
@@ -97,7 +95,7 @@ class Recipe:
         counts = self._counts(read, fitted)
         if self.name == "thesis":
             return np.asarray(counts / fitted["most"], np.float32)
-        histograms = np.stack([np.frombuffer(blob, np.uint8) for blob in read("histograms")])
+        histograms = read("histograms").stacked()
         return np.hstack([unit(np.sqrt(counts)), histograms / np.float32(255)])
 
     def _counts(self, read: Reader, fitted: Fitted) -> Array:
@@ -111,12 +109,10 @@ class Recipe:
             [np.bincount(vq(points, words)[0], minlength=len(words)) for points in scaled]
         )
 
-    def _regions(self, blobs: Iterable[Any]) -> list[Array]:
+    def _regions(self, batch: Batch) -> list[Array]:
         """Each image's regions: colour without intensity (eqs. 2.14 and 2.15), and any texture."""
-        from nearpix.retrieval.descriptors.regions import REGION
-
         images = []
-        for regions in (np.frombuffer(blob, REGION) for blob in blobs):
+        for regions in batch.each():
             red, green, blue = regions["rgb"].T.astype(float)
             first, second = (red - green) / 2**0.5, (red + green - 2 * blue) / 6**0.5
             colour = (

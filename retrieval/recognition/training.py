@@ -9,10 +9,10 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.description import Source
-from nearpix.retrieval.measures.sets import Reader
+from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.recognition.model import Model, reader_of, squared_distances
 from nearpix.retrieval.recognition.recipes import Recipe
+from nearpix.retrieval.sources.items import Source
 
 FOLDS = 5
 MOST_IMAGES = 15_000  # The kernel between all of them is held in memory.

@@ -1,1 +1,1 @@
-"""Ranking an index's images, and the fitted snapshots that this reads."""
+"""Searching an index: its snapshots, and the rankings that are drawn from them."""

@@ -4,110 +4,145 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from nearpix.index import locks
-from nearpix.index.catalogue import Catalogue, Listing
+from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
 from nearpix.index.errors import NearpixError
-from nearpix.index.snapshot import MANIFEST, Draft, Snapshot, sweep
+from nearpix.index.snapshot import MANIFEST, DamagedSnapshotError, Draft, Snapshot, sweep
+from nearpix.retrieval.description import settings_of
+from nearpix.retrieval.measures.probe_sets import SPACES
 from nearpix.retrieval.search import fitting
+from nearpix.retrieval.search.snapshots import LAYOUT_VERSION, Origin
 
-KINDS = ("learned", "classic")
-SNAPSHOTS = (*KINDS, "keypoints")
+KEYPOINTS = "keypoints"
+SNAPSHOTS = (*SPACES, KEYPOINTS)
 
 
 class Caches:
-    """An index has a snapshot for its own kind of probes, and others once they are needed."""
+    """An index has a snapshot for the space of its own probes, and others once they are needed.
+
+    Each is named by its `Space`, or is `KEYPOINTS`, the inverted file.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.folder = catalogue.folder / "search-cache"
+        self.folder = catalogue.folder / CACHE_FOLDER
+        self.damaged: set[str] = set()
+        """The names of files that failed their checksums. A snapshot with one is not used."""
 
-    def published(self, kind: str) -> Snapshot | None:
-        snapshot = Snapshot.open(self.folder / kind)
-        return snapshot if snapshot and snapshot.notes.get("recipe") == fitting.RECIPE else None
+    def published(self, name: str) -> Snapshot | None:
+        snapshot = Snapshot.open(self.folder / name)
+        if snapshot is None or snapshot.notes["layout"] != LAYOUT_VERSION:
+            return None
+        damaged = any(entry.file in self.damaged for entry in snapshot.entries.values())
+        return None if damaged else snapshot
 
-    def stamp(self, kind: str) -> int | None:
+    def stamp(self, name: str) -> int | None:
         """Changes whenever a snapshot is published."""
         try:
-            return (self.folder / kind / MANIFEST).stat().st_mtime_ns
+            return (self.folder / name / MANIFEST).stat().st_mtime_ns
         except OSError:
             return None
 
-    def current(self, kind: str) -> Snapshot:
-        """Works without writing, and does not wait for an ingest to end."""
-        stamp, snapshot = self.catalogue.stamp(), self.published(kind)
-        if snapshot is not None:
-            # A large one is left to a running ingest, which publishes as it goes.
-            large = len(snapshot["ids"]) > fitting.ALWAYS_REFIT_ROWS
-            if snapshot.notes["stamp"] == stamp or (
-                large and locks.is_being_written(self.catalogue.folder)
-            ):
-                return snapshot
+    def current(self, name: str) -> Snapshot:
+        """The snapshot to search. This works without writing, and waits for no ingest."""
+        stamp, snapshot = self.catalogue.stamp(), self.published(name)
+        if snapshot is not None and (
+            Origin.read(snapshot).stamp == stamp
+            or (
+                is_left_to_ingest(snapshot.entries["ids"].shape[0])
+                and locks.is_being_written(self.catalogue.folder)
+            )
+        ):
+            return snapshot
+        self.migrate()
         try:
-            return self.publish(kind)
+            return self.publish(name)
         except OSError:  # The index is read-only, or its disk is full.
             header = self.catalogue.header()
-            if snapshot and snapshot.notes["generation"] == header.generation:
+            if snapshot and Origin.read(snapshot).generation == header.generation:
                 snapshot.notes["stamp"] = header.stamp
                 return snapshot
-            return self.temporary(kind)
+            return self.temporary(name)
 
-    def publish(self, kind: str, *, repair: bool = False, afresh: bool = False) -> Snapshot:
-        """Bring a snapshot up to date. `repair` checks its graph; `afresh` keeps none of it."""
-        folder = self.folder / kind
-        self._check(kind, self.catalogue.header().settings["probes"])
-        folder.mkdir(parents=True, exist_ok=True)
+    def migrate(self) -> None:
+        """Migrate an old catalogue if that can be done now. It can be read either way."""
+        if self.catalogue.is_outdated():
+            with suppress(NearpixError, OSError), locks.writing(self.catalogue.folder, 0):
+                self.catalogue.migrate()
+
+    def publish(self, name: str, *, verify: bool = False) -> Snapshot:
+        """Bring a snapshot up to date. With `verify`, check every byte that is kept of the last."""
+        folder = self.folder / name
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         with locks.holding(folder / "publish.lock"):
-            base, header = self.published(kind), self.catalogue.header()
+            base = self.published(name)
             try:
-                sound = base and not afresh and (not repair or base.is_intact("graph"))
-                if base and sound and base.notes["generation"] == header.generation:
-                    if base.notes["stamp"] == header.stamp:
-                        return base
-                    return Draft(folder, base).publish(base.notes | fitting.notes_for(header))
-                listing = self.catalogue.listing()
-                return fitting.update(
-                    self.catalogue, listing, kind, folder, None if afresh else base
-                )
+                if base and (not verify or base.is_intact()):
+                    with suppress(DamagedSnapshotError):
+                        return self._renew(name, base)
+                return self._build(name, folder)
             except OSError:
-                # Give back the space, so that a full disk is no fuller than before.
-                sweep(folder, {entry.file for entry in base.entries.values()} if base else set())
+                sweep(folder, base)  # So that a full disk is no fuller than before.
                 raise
 
-    def temporary(self, kind: str, paths: Collection[bytes] | None = None) -> Snapshot:
+    def temporary(self, name: str, paths: Collection[bytes] | None = None) -> Snapshot:
         """A snapshot that lasts as long as its object, fitted to all the files or only `paths`."""
-        listing = self.catalogue.listing()
-        self._check(kind, listing.header.settings["probes"])
         folder = Path(tempfile.mkdtemp(prefix="nearpix-"))
         try:
-            chosen = listing if paths is None else restricted(listing, set(paths))
-            snapshot = fitting.update(self.catalogue, chosen, kind, folder, None)
+            snapshot = self._build(name, folder, paths=paths)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         weakref.finalize(snapshot, shutil.rmtree, folder, ignore_errors=True)
         return snapshot
 
-    def discard(self, keep: str) -> None:
-        for kind in set(SNAPSHOTS) - {keep}:
-            shutil.rmtree(self.folder / kind, ignore_errors=True)
+    def discard(self) -> None:
+        """Remove every snapshot."""
+        for name in SNAPSHOTS:
+            (self.folder / name / MANIFEST).unlink(missing_ok=True)
+            sweep(self.folder / name, None)
 
-    def _check(self, kind: str, stored: str) -> None:
-        if kind == "learned" and stored != "learned":
-            raise NearpixError(
-                "this index was made with --probes classic and has no learned probes; "
-                "search it with classic ones, or ingest into a new index"
-            )
+    def _renew(self, name: str, base: Snapshot) -> Snapshot:
+        header, origin = self.catalogue.header(), Origin.read(base)
+        if origin.generation != header.generation:
+            return self._build(name, base.folder, base)
+        if origin.stamp != header.stamp:  # The index was copied, or its file was touched.
+            return replace(origin, stamp=header.stamp).publish(Draft(base.folder, base))
+        return base
+
+    def _build(
+        self,
+        name: str,
+        folder: Path,
+        base: Snapshot | None = None,
+        paths: Collection[bytes] | None = None,
+    ) -> Snapshot:
+        descriptors = SPACES[name].descriptors if name in SPACES else (KEYPOINTS,)
+        header, listing, lacking = self.catalogue.listing(descriptors)
+        settings_of(header)  # Refuses an index that a search would misread.
+        listing = listing if paths is None else listing.of_files(set(paths))
+        origin = Origin.of(header, descriptors, lacking)
+        if base and not (
+            Origin.read(base).revisions == origin.revisions
+            and listing.agrees_with(base["ids"], base["keys"])
+        ):
+            base = None
+        if name in SPACES:
+            return fitting.update(folder, base, listing, origin, SPACES[name], self.catalogue.read)
+        from nearpix.retrieval.matching import inverted_file
+
+        draft = Draft(folder, base)
+        inverted_file.update(draft, listing.ids, lambda ids: self.catalogue.read(KEYPOINTS, ids))
+        draft.put("ids", listing.ids)
+        draft.put("keys", listing.keys)
+        return origin.publish(draft)
 
 
-def restricted(listing: Listing, paths: set[bytes]) -> Listing:
-    owners = listing.owners[[path in paths for path in listing.paths]]
-    used = np.isin(listing.ids, owners)
-    kept = [path for path in listing.paths if path in paths]
-    return replace(
-        listing, ids=listing.ids[used], keys=listing.keys[used], paths=kept, owners=owners
-    )
+def is_left_to_ingest(rows: int) -> bool:
+    """Whether a running ingest publishes a snapshot this large. Searches renew a smaller one."""
+    return rows > fitting.ALWAYS_REFIT_ROWS

@@ -1,7 +1,7 @@
 """Context: what an image's neighbours in the archive add to its own vector.
 
 Each image links to its nearest others, with weight cosine³, and less where the other would not
-link back. Its context c is its vector v diffused along those links:
+link back. Its context c is its vector v after diffusion along those links:
 
     c = (1 − α)·v + α·Σ p·c′
 
@@ -14,37 +14,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.vectors import unit
 
-DIMENSIONS = 128
-WHITENING = {"learned": 0.1, "classic": 0.2}  # 0.5 would give every axis the same spread.
 NEIGHBOURS = 16
 ALPHA = 0.95
 ONE_WAY_WEIGHT = 0.2
 _ROUNDS = 60
 _COLUMNS = 16  # Columns diffuse apart, and a few at a time keeps memory low.
-
-
-@dataclass(frozen=True)
-class Projection:
-    """Onto the archive's principal axes, a little whitened."""
-
-    mean: Array
-    axes: Array
-
-    @classmethod
-    def fit(cls, vectors: Array, kind: str) -> "Projection":
-        # Shrunk towards 0, or a lone image would vanish and two would be opposites.
-        mean = vectors.sum(axis=0) / (len(vectors) + 4)
-        offsets = (vectors - mean).astype(float)
-        variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(offsets.T @ offsets))
-        # The floor keeps axes that a small archive never uses from being blown up.
-        axes = axes * (variances + variances.mean() / 10 + 1e-9) ** -WHITENING[kind]
-        axes = np.pad(axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
-        return cls(mean.astype(np.float32), axes.astype(np.float32))
-
-    def apply(self, vectors: Array) -> Array:
-        return unit((vectors - self.mean) @ self.axes)
 
 
 @dataclass(frozen=True)
@@ -73,9 +48,12 @@ def shares(links: Links, archive: Links) -> tuple[Array, Array]:
 
 
 def of_newcomer(vector: Array, links: Links, archive: Links, contexts: Array) -> Array:
-    """The context of an image that is not in the archive, from its one row of links."""
+    """The context of an image that is not in the archive, from its one row of links.
+
+    `contexts` are those of the rows that it links to.
+    """
     own, theirs = shares(links, archive)
-    return np.asarray(own[0] * vector + theirs[0] @ contexts[links.rows[0]])
+    return np.asarray(own[0] * vector + theirs[0] @ contexts)
 
 
 def diffuse(contexts: Array, rows: Array, vectors: Array, links: Links) -> None:

@@ -1,16 +1,25 @@
 """An index's files and vectors, for other programs."""
 
 import os
+import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from nearpix.index import database
-from nearpix.index.arrays import Array
+from nearpix.index import files, parquet
+from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.search import fitting
-from nearpix.retrieval.search.search import Search
+from nearpix.retrieval.measures.probe_sets import Space
+from nearpix.retrieval.search.stored import StoredImages
+
+_FACTS = ("sha256", "size", "width", "height")
+_COLUMNS = {
+    ".npz": {"path", *_FACTS, "vector"},
+    ".parquet": {"path", "path_bytes", *_FACTS, "vector"},
+}
 
 
 @dataclass(frozen=True)
@@ -21,65 +30,57 @@ class Vectors:
     vectors: Array
 
 
-def vectors(search: Search, kind: str) -> Vectors:
-    return Vectors(search.paths.every(), _of_each_file(search, kind))
+def vectors(images: StoredImages, space: Space) -> Vectors:
+    return Vectors(images.paths.every(), _of_each_file(images, space))
 
 
-def _of_each_file(search: Search, kind: str) -> Array:
-    rows, result = search.paths.rows, np.empty((0, 0), np.float32)
-    for files in fitting.chunks(np.argsort(rows, kind="stable")):
-        some = fitting.raw_vectors(search.catalogue, search.snapshot, kind, rows[files])
+def export(images: StoredImages, space: Space, out: Path) -> int:
+    """Write Parquet or NPZ, by the suffix of `out`. Returns the number of files."""
+    _check_target(out)
+    facts = images.catalogue.file_facts()
+    present = {path: file for file, path in enumerate(images.paths.raw()) if path in facts}
+    if not present:
+        raise NearpixError("the index has no images to export")
+    values = _of_each_file(images, space)[list(present.values())]
+    rows = (facts[path][1:] for path in present)
+    columns = dict(zip(_FACTS, map(np.array, zip(*rows, strict=True)), strict=True))
+    with files.replacing(out.absolute()) as draft:
+        if out.suffix.lower() == ".npz":
+            with open(draft, "wb") as file:
+                texts = np.array([os.fsdecode(path) for path in present])
+                np.savez(file, allow_pickle=False, path=texts, vector=values, **columns)
+        else:
+            # Parquet's text must be UTF-8, so `path_bytes` keeps each name exactly.
+            texts = np.array([path.decode(errors="backslashreplace") for path in present], object)
+            names = {"path": texts, "path_bytes": np.array(list(present), object)}
+            columns["sha256"] = columns["sha256"].astype(object)
+            parquet.write(draft, names | columns, values)
+    return len(present)
+
+
+def _of_each_file(images: StoredImages, space: Space) -> Array:
+    rows, result = images.paths.rows, np.empty((0, 0), np.float32)
+    for some in chunks(np.argsort(rows, kind="stable")):
+        found = space.vectors(partial(images.read, rows[some]))
         if not result.size:
-            result = np.empty((len(rows), some.shape[1]), np.float32)
-        result[files] = some
+            result = np.empty((len(rows), found.shape[1]), np.float32)
+        result[some] = found
     return result
 
 
-def export(search: Search, kind: str, out: Path) -> int:
-    """Write Parquet or NPZ, by the suffix of `out`. Returns the number of files."""
-    suffix = out.suffix.lower()
-    if suffix not in (".parquet", ".npz"):
+def _check_target(out: Path) -> None:
+    """An export may replace an earlier one, which its columns tell, but no other file."""
+    suffix, columns = out.suffix.lower(), []
+    if suffix not in _COLUMNS:
         raise UsageError(f"cannot tell the format of {out}; end it in .parquet or .npz")
-    rows = search.catalogue.select(
-        "SELECT path, sha256, size, width, height FROM files JOIN images ON image = id"
-    )
-    facts = {row[0]: row[1:] for row in rows}
-    present = {path: file for file, path in enumerate(search.paths.raw()) if path in facts}
-    if not present:
-        raise NearpixError("the index has no images to export")
-    paths, values = list(present), _of_each_file(search, kind)[list(present.values())]
-    names = ("sha256", "size", "width", "height")
-    columns = dict(
-        zip(names, map(np.array, zip(*map(facts.__getitem__, paths), strict=True)), strict=True)
-    )
-    draft = out.with_name(f".{out.name}.draft{suffix}").absolute()
-    try:
-        if suffix == ".npz":
-            texts = np.array([os.fsdecode(path) for path in paths])
-            np.savez(draft, path=texts, vector=values, **columns)  # type: ignore[arg-type]
-        else:
-            _write_parquet(draft, paths, columns, values)
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
-    return len(paths)
-
-
-def _write_parquet(out: Path, paths: list[bytes], columns: dict[str, Array], values: Array) -> None:
-    """Parquet's text must be UTF-8, so `path_bytes` keeps each name exactly."""
-    import duckdb
-
-    out.touch()  # A missing folder is then an OSError like any other.
-    texts = np.array([path.decode(errors="backslashreplace") for path in paths], object)
-    axes = {f"v{axis}": np.ascontiguousarray(column) for axis, column in enumerate(values.T)}
-    table = {"path": texts, "path_bytes": np.array(paths, object), **columns, **axes}
-    table["sha256"] = table["sha256"].astype(object)
-    select = f"SELECT path, path_bytes, {', '.join(columns)}, [{', '.join(axes)}] AS vector FROM t"
-    try:
-        with database.engine() as db:
-            db.register("t", table)
-            db.execute(
-                f"COPY ({select}) TO {database.literal(out)} (FORMAT parquet, ROW_GROUP_SIZE 8192)"
-            )
-    except duckdb.IOException as error:
-        raise NearpixError(str(error).splitlines()[0]) from error
+    if not out.parent.is_dir():
+        raise NearpixError(f"cannot write {out}: there is no folder {out.parent}")
+    if not (out.exists() and out.stat().st_size):
+        return
+    if suffix == ".parquet":
+        columns = parquet.column_names(out)
+    else:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(out) as arrays:
+            columns = [name.removesuffix(".npy") for name in arrays.namelist()]
+    if set(columns) != _COLUMNS[suffix]:
+        raise NearpixError(f"{out} exists and is no export of nearpix's; choose another name")

@@ -1,12 +1,15 @@
-"""An image to search for: one in hand, or one that the index has described already."""
+"""What a search is asked. The library, the commands and the web API all build these values."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 
-from nearpix.retrieval.comparison import Probes
+from nearpix.index.errors import UsageError
 from nearpix.retrieval.description import Description
-from nearpix.retrieval.measures.sets import Sets
-from nearpix.retrieval.sources.decoding import Picture
+from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.measures.probe_sets import LEARNED
+from nearpix.retrieval.sources.decoding import Box
+from nearpix.retrieval.sources.items import Source
 
 
 @dataclass(frozen=True)
@@ -16,23 +19,83 @@ class Indexed:
     image: int
 
 
-@dataclass(frozen=True)
-class Query:
-    """`row` is set if its content is indexed, and `file` if its path is.
+AnyImage = Source | Description | Indexed
 
-    `picture` gives its pixels, with at least the area asked for where that can be had.
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """Which files may be results.
+
+    Args:
+        under: Only those below this folder.
+        label: Only those that `classify` gave this class.
     """
 
-    sets: Callable[[Probes], Sets]
-    thumbnail: Callable[[], bytes]
-    picture: Callable[[int], Picture]
-    row: int | None = None
-    file: int | None = None
+    under: str | os.PathLike[str] | None = None
+    label: str | None = None
 
-    @classmethod
-    def of(cls, description: Description) -> "Query":
-        return cls(
-            lambda probes: probes.sets_of(description),
-            lambda: description.read("thumbnail")[0],
-            lambda pixels: description.picture,
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Filter):
+    """How to rank. It also takes the arguments of `Filter`.
+
+    Args:
+        top: How many results to give, whenever that many pass the filters.
+        measure: A name in `MEASURES`, or FILE.py:FUNCTION. Default: the best ranking.
+        probes: learned, classic, a list such as edge,texture, or FILE.py:FUNCTION.
+        threshold: The least nearness of a result, from 0 to 1.
+        epsilon: The tolerance within which two parts are alike. Default: the probes' own.
+        exact: Compare every stored part of every image.
+        context: Let neighbours inform the order. Default: on, unless a measure is named.
+        include_self: Whether the query's own file may be a result.
+        fold: Give the copies of one picture as one result.
+        candidates: How many images the vectors choose for the measure.
+        use_graph: True for HNSW, and False for a scan. Default: whichever is cheaper.
+    """
+
+    top: int = 10
+    measure: str | None = None
+    probes: str | None = None
+    threshold: float | None = None
+    epsilon: float | None = None
+    exact: bool = False
+    context: bool | None = None
+    include_self: bool = True
+    fold: bool = False
+    candidates: int | None = None
+    use_graph: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in (("top", self.top), ("candidates", self.candidates)):
+            if count is not None and count < 1:
+                raise UsageError(f"{name} must be 1 or more, not {count}")
+        check_threshold(self.threshold)
+
+    def comparison(self, default_probes: str = LEARNED.name) -> Comparison:
+        """How two images are compared. A wrong name is refused here."""
+        return Comparison.choose(
+            self.measure, self.probes, self.epsilon, self.exact, default_probes
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Query(Options):
+    """What to search for. It also takes the arguments of `Options` and `Filter`.
+
+    Args:
+        image: A path, a file's bytes, an array, a Pillow image or a description.
+        box: Only this part of it: left, top, width and height, in upright pixels.
+        also: More good examples.
+        unlike: Bad examples.
+    """
+
+    image: AnyImage
+    _: KW_ONLY
+    box: Box | None = None
+    also: Sequence[AnyImage] = ()
+    unlike: Sequence[AnyImage] = ()
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise UsageError(f"a threshold is a nearness from 0 to 1, not {threshold}")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -10,7 +10,21 @@ from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.description import Description
+    from nearpix.retrieval.descriptors.grid import Grid
+    from nearpix.retrieval.encoders.runtime import Tokens
+
+
+class Described(Protocol):
+    """What a segmenter may read of an image's `Description`."""
+
+    @property
+    def rgb(self) -> Array: ...
+    @property
+    def grid(self) -> "Grid": ...
+    @property
+    def tokens(self) -> "Tokens": ...
+    @property
+    def learned(self) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +60,7 @@ def find(method: str) -> Segmenter:
     return SEGMENTERS[method]
 
 
-def settle(method: str, **given: Any) -> dict[str, Any]:
+def options_of(method: str, **given: Any) -> dict[str, Any]:
     """A method's options, with those that are given and not None."""
     given = {name: value for name, value in given.items() if value is not None}
     for name in given.keys() - find(method).options.keys():
@@ -54,13 +68,13 @@ def settle(method: str, **given: Any) -> dict[str, Any]:
     return find(method).options | given
 
 
-def cut(description: "Description", rgb: Array, method: str, **options: Any) -> Array:
+def cut(description: Described, rgb: Array, method: str, **options: Any) -> Array:
     """A label for each pixel of `rgb`, the described image at some size. They run from 0."""
     segmenter = find(method)
     module, name = segmenter.function.split(":")
     function = getattr(import_module(f"{__name__}.{module}"), name)
     labels: Array = function(
-        description if segmenter.described else rgb, **settle(method, **options)
+        description if segmenter.described else rgb, **options_of(method, **options)
     )
     if not segmenter.described:
         return labels

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
-from nearpix.index.paths import SEPARATOR, as_prefix
+from nearpix.index.paths import SEPARATOR, as_prefix, lies_in
+from nearpix.index.records import Scope, folder_mark
 from nearpix.retrieval.sources.formats import SUFFIXES
 
 _IMAGE_ENDINGS = frozenset(os.fsencode(suffix[1:]) for suffix in SUFFIXES)
@@ -31,15 +33,23 @@ class Walk:
 
     root: bytes
     others: Sequence[bytes] = ()
-    excludes: Sequence[str] = ()
+    scope: Scope = field(default_factory=Scope)
     unseen: dict[bytes, str] = field(default_factory=dict)
     """Files and folders that may be there but could not be looked at, with the reason."""
-    meets_another: bool = False
+    forgotten: list[bytes] = field(default_factory=list)
+    """The folders that it passed over because `forget` erased them."""
+    leaves_some_out: bool = False
+    """Whether it met another root, or something excluded or forgotten."""
+    links: list[bytes] = field(default_factory=list)
+    """The linked folders that it followed."""
+
+    def __post_init__(self) -> None:
+        self._excluded = _matcher(self.scope.excludes, self.root)
 
     def files(self) -> Iterator[Found]:
         """Every image file, once. A linked folder is followed unless a root covers it."""
         visited: set[tuple[int, int]] = set()
-        pending, excluded = [self.root], _matcher(self.excludes, self.root)
+        pending, excluded = [self.root], self._excluded
         while pending:
             folder = pending.pop()
             try:
@@ -55,6 +65,7 @@ class Walk:
             folders = []
             for entry in entries:
                 if excluded and excluded(entry.path):
+                    self.leaves_some_out = True
                     continue
                 name = entry.name
                 try:
@@ -76,24 +87,49 @@ class Walk:
 
     def hides(self, path: bytes) -> bool:
         """Whether `path` lies where the walk could not see."""
+        return any(place in self.unseen for place in self._up_to_root(path))
+
+    def excludes(self, path: bytes) -> bool:
+        """Whether a pattern matches `path`, or a folder on the way to it."""
+        return self._excluded is not None and any(map(self._excluded, self._up_to_root(path)))
+
+    def mount_points(self) -> set[bytes]:
+        """Where a file system is mounted now, at or below the root, as the walk's paths."""
+        import psutil
+
+        # An automounter's entry is there whether or not its share is.
+        mounted = [p.mountpoint for p in psutil.disk_partitions(all=True) if p.fstype != "autofs"]
+        targets = {start: os.path.realpath(start) for start in (self.root, *self.links)}
+        return {
+            os.path.normpath(as_prefix(start) + point[len(as_prefix(target)) :])
+            for start, target in targets.items()
+            for point in map(os.fsencode, mounted)
+            if lies_in(point, target)
+        }
+
+    def _up_to_root(self, path: bytes) -> Iterator[bytes]:
         while len(path) >= len(self.root):
-            if path in self.unseen:
-                return True
+            yield path
             path = path.rpartition(SEPARATOR)[0]
-        return False
 
     def _enters(self, entry: os.DirEntry[bytes]) -> bool:
         if _PASSED_OVER.fullmatch(entry.name):
             return False
         if entry.path in self.others:
-            self.meets_another |= not os.path.exists(entry.path + SEPARATOR + b"catalogue.duckdb")
+            self.leaves_some_out |= not Catalogue(Path(os.fsdecode(entry.path))).exists()
+            return False
+        if self.scope.forgotten and folder_mark(entry.path) in self.scope.forgotten:
+            self.forgotten.append(entry.path)
+            self.leaves_some_out = True
             return False
         if not entry.is_symlink():
             return True
-        target = as_prefix(os.path.realpath(entry.path))
-        covered = target.startswith(tuple(map(as_prefix, (self.root, *self.others))))
-        leads_up = as_prefix(os.path.realpath(os.path.dirname(entry.path))).startswith(target)
-        return not covered and not leads_up
+        target = os.path.realpath(entry.path)
+        covered = any(lies_in(target, other) for other in (self.root, *self.others))
+        if covered or lies_in(os.path.realpath(os.path.dirname(entry.path)), target):
+            return False
+        self.links.append(entry.path)
+        return True
 
 
 def images_in(folder: Path) -> list[Path]:

@@ -1,6 +1,8 @@
 import http.client
 import io
 import json
+import shutil
+import time
 from urllib.parse import quote, urlsplit
 
 import psutil
@@ -8,6 +10,7 @@ import pytest
 from PIL import Image
 from support import crop
 
+from nearpix.eval.benchmarks import race
 from nearpix.eval.benchmarks.edits import jpeg
 
 
@@ -99,3 +102,26 @@ def test_bad_uploads_are_refused(ask):
 
 def test_the_api_describes_itself(ask):
     assert "/api/search" in ask("/openapi.json")[1]["paths"]
+
+
+def test_a_running_server_lets_go_of_forgotten_photos(archive, photos):
+    for name in ("4.png", "5.png"):
+        shutil.copy(photos / "sub" / name, photos / "sub" / f"copy of {name}")
+    shutil.copy(photos / "0.png", photos / "copy.png")
+    archive.ingest()
+    private = archive.query(photos / "sub/4.png")[0].image
+    with race.serving(archive.folder) as (_, address):
+
+        def groups():
+            while (found := json.loads(race.ask(address, "/api/duplicates"))["groups"]) is None:
+                time.sleep(0.05)
+            return found
+
+        race.ask(address, "/api/duplicates", b"")
+        upload = json.loads(race.ask(address, "/api/uploads", (photos / "sub/4.png").read_bytes()))
+        assert len(groups()) == 3
+        archive.forget(photos / "sub")
+        assert [[file["name"] for file in group] for group in groups()] == [["0.png", "copy.png"]]
+        for key in (private, upload["id"]):
+            with pytest.raises(RuntimeError, match=r"no longer here|has no image"):
+                race.ask(address, f"/api/images/{key}/thumbnail")

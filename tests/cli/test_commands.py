@@ -44,7 +44,7 @@ def test_ingest_and_info(photos, cli):
     )
     assert run.err == f"skipping {photos / 'bad.jpg'}: {report['skipped'][0]['reason']}\n"
     (info,) = cli("info", "--format", "json").json()
-    assert (info["images"], info["format"], info["settings"]["probes"]) == (6, 1, "classic")
+    assert (info["images"], info["format"], info["settings"]["probes"]) == (6, 2, "classic")
     assert str(photos) in cli("info").out
 
 

@@ -12,8 +12,8 @@ from support import draw_files
 from nearpix.eval import datasets, metrics, protocols
 from nearpix.eval.experiment import Plan, evaluate
 from nearpix.retrieval import Archive, NearpixError, compare
+from nearpix.retrieval.encoders.models import DINOV2
 from nearpix.retrieval.ingest import pipeline
-from nearpix.retrieval.settings import MODEL_SHA256
 
 CUTS = ",".join(map(str, metrics.CUTS))
 ASKED = {"map", f"P.{CUTS}", f"recall.{CUTS}", "iprec_at_recall"}
@@ -97,7 +97,7 @@ def test_held_out_queries_are_in_no_index_that_they_search(classes):
     assert sorted(scores.column("query")) == list(range(30))
     for trial in experiment.trials:
         assert not set(trial.queries) & set(trial.indexed)
-        assert len(scores.system.index(trial.indexed).snapshot["vectors"]) == 24
+        assert len(scores.system.index(trial.indexed).snapshot) == 24
 
 
 def test_feedback_is_scored_on_the_same_unmarked_images(classes):
@@ -176,6 +176,6 @@ def test_the_report_keeps_labels_as_text_and_records_the_run(classes, tmp_path, 
     rows = list(csv.DictReader((out / "files.csv").read_text().splitlines()))
     assert [row["label"] for row in rows] == ["<img src=x> $a^$"] * 2 + ["'=1+1"] * 2
     record = json.loads((out / "run.json").read_text())
-    assert (record["plan"]["seed"], record["settings"]["model_sha256"]) == (3, MODEL_SHA256)
+    assert (record["plan"]["seed"], record["settings"]["model_sha256"]) == (3, DINOV2.sha256)
     assert record["versions"]["numpy"] == np.__version__
     assert "holds other files" in cli("eval", data, "--report", data).err

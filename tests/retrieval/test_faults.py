@@ -12,10 +12,9 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
-from support import NEARPIX, contents, draw_files, installed, names
+from support import NEARPIX, contents, draw_files, installed
 
 from nearpix.index import locks
-from nearpix.index.neighbours import Graph
 from nearpix.retrieval import Archive, NearpixError
 from nearpix.retrieval.ingest import pipeline
 from nearpix.retrieval.ingest import run as ingest
@@ -27,16 +26,17 @@ import signal, time
 from nearpix.cli.main import main
 from nearpix.index.catalogue import Catalogue
 from nearpix.retrieval.ingest import run as ingest
+from nearpix.retrieval.search import fitting
 
 def commit(self, change, real=Catalogue.commit):
     real(self, change)
-    if change.images:
+    if change.items:
         print(flush=True)
         time.sleep(0.1)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell job ignores it.
 Catalogue.commit, ingest.BATCH_FILES, ingest.PUBLISH_SECONDS = commit, 8, 0
-ingest.fitting.ALWAYS_REFIT_ROWS = 0
+fitting.ALWAYS_REFIT_ROWS = 0
 main()
 """
 
@@ -144,9 +144,9 @@ def test_a_first_ingest_can_be_searched_from_its_start(photos, monkeypatch):
 
 def test_a_file_that_crashes_its_decoder_is_named(photos, real_workers, monkeypatch):
     def crashing(files, settings):
-        from nearpix.retrieval.ingest.workers import describe_files
+        from nearpix.retrieval.ingest.describing import describe_files
 
-        if "2.png" in dict(files).values():
+        if "2.png" in [task.name for task in files]:
             os.kill(os.getpid(), signal.SIGSEGV)
         return describe_files(files, settings)
 
@@ -159,13 +159,13 @@ def test_a_worker_that_dies_halfway_through_its_answer(photos, tmp_path, real_wo
     def dying(files, settings):
         from multiprocessing.connection import Connection
 
-        from nearpix.retrieval.ingest.workers import describe_files
+        from nearpix.retrieval.ingest.describing import describe_files
 
         def half_send(self, message):
             os.write(self.fileno(), len(message).to_bytes(4) + bytes(message[:100]))
             os.kill(os.getpid(), signal.SIGKILL)
 
-        if "2.png" in dict(files).values() and not (tmp_path / "died").exists():
+        if "2.png" in [task.name for task in files] and not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
             Connection._send_bytes = half_send
         return describe_files(files, settings)
@@ -195,51 +195,6 @@ def test_a_full_disk_is_one_line_and_loses_nothing(many, unbroken, limit):
     assert (run.returncode, len(run.stderr.splitlines())) == (1, 1), run.stderr
     Archive().ingest(many, probes="classic")
     assert contents(Archive()) == unbroken
-
-
-def test_a_graph_cut_short_by_a_full_disk_is_not_published(archive, photos, monkeypatch):
-    import hnswlib
-
-    real = hnswlib.Index.save_index
-    draw_files(photos, [9])
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            hnswlib.Index,
-            "save_index",
-            lambda self, path: (real(self, path), os.truncate(path, 99)),
-        )
-        with pytest.raises(OSError, match="No space"):
-            archive.ingest()
-    assert archive.caches.published("classic").is_intact("graph")
-    assert len(Archive().query(photos / "9.png")) == 7
-
-
-@pytest.mark.parametrize("fault", ["missing", "short", "garbled", "stale", "no cache"])
-@pytest.mark.parametrize("mender", ["query", "ingest"])
-def test_a_bad_graph_is_rebuilt(archive, photos, tmp_path, fault, mender):
-    shutil.copytree(archive.caches.folder, tmp_path / "old")
-    draw_files(photos, [9])
-    archive.ingest()
-    expected, graph = (
-        names(archive.query(photos / "9.png", top=2)),
-        archive.search().snapshot.path("graph"),
-    )
-    if fault in ("stale", "no cache"):
-        shutil.rmtree(archive.caches.folder)
-    if fault == "stale":
-        shutil.copytree(tmp_path / "old", archive.caches.folder)
-    elif fault == "missing":
-        graph.unlink()
-    elif fault != "no cache":
-        graph.write_bytes(b"\xee" * (50 if fault == "short" else graph.stat().st_size))
-    if mender == "query":
-        assert (
-            names(Archive().query(photos / "9.png", top=2, candidates=6, use_graph=True))
-            == expected
-        )
-    else:
-        Archive().ingest()
-    assert len(Graph.load(archive.caches.published("classic"))) == 7
 
 
 @pytest.mark.parametrize("cached", [True, False])

@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import contents, draw_files, drawing, names
 
-from nearpix.index import database
 from nearpix.retrieval import Archive, NearpixError
 from nearpix.retrieval.ingest import pipeline
 from nearpix.retrieval.sources import formats
@@ -40,7 +39,7 @@ def work(monkeypatch):
         return read(path)
 
     def describing(files, chosen):
-        log["described"] += [name for _, name in files]
+        log["described"] += [task.name for task in files]
         return describe(files, chosen)
 
     monkeypatch.setattr(formats, "read_file", reading)
@@ -224,20 +223,10 @@ def test_an_exclude_does_not_match_the_folders_above_the_root(photos):
     assert counts(Archive().ingest(photos, probes="classic", exclude=["*photos*"])) == {"added": 6}
 
 
-@pytest.mark.parametrize(
-    "setting", [{"patch": 8}, {"probes": "learned"}, {"detail": "high"}], ids=str
-)
+@pytest.mark.parametrize("setting", [{"patch": 8}, {"method": "grid"}], ids=str)
 def test_conflicting_settings_are_refused(archive, setting):
     with pytest.raises(NearpixError, match="this index was made with --"):
         archive.ingest(**setting)
-
-
-def test_a_newer_format_is_refused(archive, photos, cli):
-    with database.visit(archive.catalogue.path, write=True) as db:
-        db.execute("UPDATE meta SET value = '99' WHERE key = 'format'")
-    for command in (["ingest"], ["query", photos / "0.png"], ["info"], ["compact"]):
-        run = cli(*command)
-        assert (run.code, "upgrade nearpix" in run.err) == (1, True)
 
 
 @settings(max_examples=6)

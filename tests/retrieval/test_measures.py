@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist, directed_hausdorff
 from support import drawing, photo
 
 from nearpix.retrieval import compare, describe
+from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.descriptors import classic_classes, learned_classes, probes
 from nearpix.retrieval.measures import MEASURES, nearness
 from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
@@ -66,14 +67,18 @@ def test_classic_measures(seed, chosen, exact):
         np.isin(probes.CLASSIC, names),
         (int(random.integers(70 * len(names))) + 0.5) / 255,
     )
-    images = [np.zeros(random.integers(2, 90), probes.CLASS) for _ in range(4)]
+    images = [np.zeros(random.integers(2, 90), DESCRIPTORS["classes"].record) for _ in range(4)]
     for image in images:
         image["centre"] = random.integers(0, 256, image["centre"].shape)
         image["size"] = 1 if exact else random.integers(1, 9, len(image))
 
     def sets(some):
         return ClassicSets(
-            lambda _: [(i["centre"] if exact else i).tobytes() for i in some], names, exact
+            lambda name: DESCRIPTORS[name].read(
+                (i["centre"] if exact else i).tobytes() for i in some
+            ),
+            names,
+            exact,
         )
 
     def plain(image):

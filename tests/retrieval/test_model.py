@@ -199,9 +199,9 @@ def test_a_new_encoder_is_told_how_to_get_its_ranges():
 
 
 def test_a_description_does_not_depend_on_what_came_before():
-    first = describe(photo()).stored()
-    describe(photo("coffee.png")).stored()
-    assert describe(photo()).stored() == first
+    first = describe(photo()).learned.tobytes()
+    assert describe(photo("coffee.png")).learned.tobytes() != first
+    assert describe(photo()).learned.tobytes() == first
 
 
 def test_offline_the_error_names_classic_probes_and_they_work(photos, tmp_path):

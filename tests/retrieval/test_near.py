@@ -13,10 +13,10 @@ from skimage.color import rgb2luv
 from support import drawing, photo
 
 from nearpix.retrieval import Archive, NearpixError, compare, describe
-from nearpix.retrieval.comparison import Probes
+from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.descriptors import grid, probes
 from nearpix.retrieval.drawing.shared_classes import shared_classes
-from nearpix.retrieval.measures import MEASURES, nearness
+from nearpix.retrieval.measures import MEASURES, nearness, probe_sets
 from nearpix.retrieval.measures.bron_kerbosch import clique_weights
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 from nearpix.retrieval.segmentation import segment
@@ -83,7 +83,9 @@ def test_tnm_cliques_and_hamming_follow_their_formulas(seed):
     random, epsilon = np.random.default_rng(seed), 60.5 / 255
     images = [random.integers(0, 256, (random.integers(1, 30), 13), np.uint8) for _ in range(3)]
     x, ys = (
-        ClassicSets(lambda _, s=s: [i.tobytes() for i in s], ("grey", "red"), True)
+        ClassicSets(
+            lambda name, s=s: DESCRIPTORS[name].read(i.tobytes() for i in s), ("grey", "red"), True
+        )
         for s in (images[:1], images[1:])
     )
     tnms, hammings = [], []
@@ -165,12 +167,14 @@ def test_palettes_beat_median_cut(algorithm):
 
 def test_shared_classes_are_the_parts_that_match():
     a, b = describe(halves((200, 0, 0), (0, 0, 200))), describe(halves((0, 200, 0), (200, 0, 0)))
-    ours, theirs = shared_classes(a, b, Probes.parse("rgb"), None)
+    ours, theirs = shared_classes(a, b, probe_sets.parse("rgb"), None)
     assert (set(ours[:, 192:].ravel()), set(theirs[:, :192].ravel())) == ({-1}, {-1})
     assert set(ours[:, :192].ravel()) == set(theirs[:, 192:].ravel()) != {-1}
     cat = describe(photo("chelsea.png"))
-    assert (shared_classes(cat, describe(drawing(0)), Probes.parse("learned"), None)[0] == -1).all()
-    assert (shared_classes(cat, cat, Probes.parse("learned"), None)[0] >= 0).all()
+    assert (
+        shared_classes(cat, describe(drawing(0)), probe_sets.parse("learned"), None)[0] == -1
+    ).all()
+    assert (shared_classes(cat, cat, probe_sets.parse("learned"), None)[0] >= 0).all()
 
 
 def test_a_heat_map(cli, tmp_path):

@@ -41,7 +41,8 @@ def test_own_probes_and_measure_and_an_edit_to_them(archive, photos, mine):
 
 
 def test_an_index_never_names_code(photos, mine, tmp_path):
-    Archive().ingest(photos, probes=f"{mine}:rows")
+    Archive().ingest(photos, probes="classic")
+    Archive().query(photos / "0.png", probes=f"{mine}:rows")
     (tmp_path / "loaded").unlink()
     mine.write_text(MINE.format(scale=1))
     Archive().ingest()

@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import crop, draw_files, drawing, names
 
-from nearpix.index.snapshot import Draft
+from nearpix.index import neighbours
+from nearpix.index.records import Listing
 from nearpix.retrieval import Archive, NearpixError, UsageError, compare, describe
-from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.matching.views import View
+from nearpix.retrieval.measures import MEASURES, probe_sets
 from nearpix.retrieval.search import context, fitting
 from nearpix.retrieval.search.context import Links
+from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
 from nearpix.retrieval.vectors import unit
 
 CAT = describe(crop("chelsea.png", 99))
@@ -169,12 +172,14 @@ def clusters(seed, count):
     )
 
 
-def fitted(folder, vectors, base=None):
-    draft = Draft(folder, base)
-    for name in ("ids", "keys"):
-        draft.put(name, np.arange(len(vectors)))
-    fitting.fit(draft, lambda rows: vectors[rows], base)
-    return draft.publish({})
+def fitted(folder, vectors, ids, base=None):
+    listing = Listing(ids, ids.astype(np.uint64), ids, [b"%9d" % i for i in ids], ids)
+    space, arrays = probe_sets.of_vectors("given").space, base and base.arrays
+    return VectorSnapshot(
+        fitting.update(
+            folder, arrays, listing, Origin(), space, lambda _, i: list(map(bytes, vectors[i]))
+        )
+    )
 
 
 def solved_contexts(vectors):
@@ -193,33 +198,90 @@ def solved_contexts(vectors):
 
 @given(st.integers(0, 2**32), st.integers(1, 80))
 def test_context_solves_its_equation(tmp_path_factory, seed, count):
-    snapshot = fitted(tmp_path_factory.mktemp("fit"), clusters(seed, count))
-    vectors, contexts = snapshot["vectors"], snapshot["contexts"]
+    rows = np.arange(count)
+    snapshot = fitted(tmp_path_factory.mktemp("fit"), clusters(seed, count), rows)
+    vectors, contexts, archive = snapshot.vectors(), snapshot.contexts(rows), snapshot.links
     assert (unit(contexts) * unit(solved_contexts(vectors))).sum(axis=1).min() > 0.998
-    archive = Links(snapshot["links"], snapshot["cosines"])
-    again = context.of_newcomer(
-        vectors[0], Links(archive.rows[:1], archive.cosines[:1]), archive, contexts
-    )
+    first = Links(archive.rows[:1], archive.cosines[:1])
+    again = context.of_newcomer(vectors[0], first, archive, contexts[first.rows[0]])
     assert unit(again) @ unit(contexts[0]) > 0.999
 
 
-@pytest.mark.parametrize("exact_rows", [0, 10_000], ids=["graph", "scan"])
-def test_growing_in_steps_reaches_the_same_context(tmp_path, monkeypatch, exact_rows):
-    monkeypatch.setattr(fitting, "EXACT_LINKS_ROWS", exact_rows)
+@pytest.mark.parametrize("scan_rows", [0, 10_000], ids=["graph", "scan"])
+def test_coming_and_going_in_steps_reaches_the_same_context(tmp_path, monkeypatch, scan_rows):
+    monkeypatch.setattr(neighbours, "SCAN_ROWS", scan_rows)
+    monkeypatch.setattr(fitting, "ALWAYS_REFIT_ROWS", 0)
+    monkeypatch.setattr(fitting, "REFIT_SHARE", 9)
     vectors, snapshot = clusters(0, 400), None
-    for count in (320, 321, 360, 400):
-        snapshot = fitted(tmp_path, vectors[:count], snapshot)
-    agreement = (unit(snapshot["contexts"]) * unit(solved_contexts(snapshot["vectors"]))).sum(
-        axis=1
+    for ids in (
+        np.r_[:320],
+        np.r_[:321],
+        np.r_[30:321],
+        np.r_[10:20, 50:360],
+        np.r_[:100, 110:400],
+    ):
+        snapshot = fitted(tmp_path, vectors, ids, snapshot)
+        assert (snapshot.origin.fitted, sorted(snapshot.ids)) == (320, list(ids))
+        projected = snapshot.projection.apply(vectors[snapshot.ids])
+        np.testing.assert_allclose(snapshot.vectors(), projected, atol=1e-5)
+        contexts = unit(snapshot.contexts(np.arange(len(ids))))
+        assert (contexts * unit(solved_contexts(projected))).sum(axis=1).min() > 0.995
+        graph = neighbours.Graph(snapshot.vectors(), snapshot.ids, snapshot.arrays)
+        assert graph.nearest(projected, 1)[:, 0].tolist() == list(range(len(ids)))
+
+
+def test_the_default_score_is_its_formula(learned, classes):
+    """As docs/measures.md gives it, from nothing but the images' own descriptions."""
+    paths = learned.paths()
+    summaries = [describe(path).learned for path in paths]
+    centres, weights = (
+        np.array([s[key] for s in summaries], float) for key in ("centres", "weights")
     )
-    assert agreement.min() > 0.995
+    own = unit(np.einsum("ik,ikd->id", weights, centres)).astype(float)
+    offsets = own - own.sum(axis=0) / (len(own) + 4)
+    _, singular, axes = np.linalg.svd(offsets, full_matrices=False)
+    floor = 0.1 * (singular**2).sum() / 128
+    contexts = unit(solved_contexts(unit(offsets @ axes.T * (singular**2 + floor) ** -0.1)))
+    for query in (0, 13, 29):
+        gaps = np.linalg.norm(centres[query][None, :, None] - centres[:, None], axis=3) / 320
+        directed = gaps.min(axis=2) @ weights[query], (gaps.min(axis=1) * weights).sum(axis=1)
+        nearness = 1 / (1 + np.maximum(*directed))
+        scores = nearness / 4 + 3 / 4 * contexts @ contexts[query]
+        for result in learned.query(paths[query], top=99):
+            place = paths.index(result.path)
+            assert result.nearness == pytest.approx(nearness[place], abs=1e-5)
+            assert result.score == pytest.approx(scores[place], abs=0.01)
+
+
+@pytest.mark.parametrize("way", ["deleted", "excluded", "forgotten"])
+def test_photos_that_are_gone_steer_nothing(classes, tmp_path, way):
+    photos = shutil.copytree(classes, tmp_path / "photos")
+    (photos / "half").mkdir()
+    for path in sorted(photos.glob("*/*.jpg"))[::2]:
+        path.rename(photos / "half" / path.name)
+    archive, fresh = Archive(), Archive(tmp_path / "fresh")
+    archive.ingest(photos, probes="classic")
+    archive.locate(CAT)
+    if way == "deleted":
+        shutil.rmtree(photos / "half")
+    elif way == "forgotten":
+        archive.forget(photos / "half")
+    archive.ingest(exclude=["half"] if way == "excluded" else [])
+    fresh.ingest(photos, probes="classic", exclude=["half"])
+    for query in (CAT, *fresh.paths()):
+        ours, theirs = archive.query(query), fresh.query(query)
+        assert names(ours) == names(theirs)
+        assert ours.scores == pytest.approx(theirs.scores, abs=1e-3)
+    keypoints = View.of(CAT.picture).keypoints
+    ours, theirs = (one.galleries.inverted_file().vote(keypoints)[1] for one in (archive, fresh))
+    assert len(ours) and ours == pytest.approx(theirs)
 
 
 def test_an_archive_sees_what_another_adds(archive, photos, monkeypatch):
     monkeypatch.setattr(fitting, "ALWAYS_REFIT_ROWS", 0)
-    monkeypatch.setattr(fitting, "REFIT_GROWTH", 2)
+    monkeypatch.setattr(fitting, "REFIT_SHARE", 1)
     assert len(archive.query(CAT)) == 6
     (new,) = draw_files(photos, [50])
     Archive().ingest()
     assert archive.query(drawing(50).rotate(1))[0].path == new
-    assert archive.search().snapshot.notes["fitted"] == 6
+    assert archive.images().snapshot.origin.fitted == 6

@@ -1,11 +1,12 @@
 import errno
 import hashlib
 import os
+import shutil
 
 import duckdb
 import numpy as np
 import pytest
-from support import contents, draw_files, names
+from support import contents, draw_files, drawing, names
 
 from nearpix.index import database
 from nearpix.index.catalogue import Catalogue
@@ -25,24 +26,6 @@ def test_relocate_keeps_every_description(archive, photos, tmp_path):
     assert archive.ingest().unchanged == 6
 
 
-def test_forget_leaves_no_trace_and_spares_a_like_name(archive, photos, tmp_path):
-    (private,) = draw_files(tmp_path / "photos-private", [40])
-    archive.ingest(private.parent)
-    thumbnail = archive.thumbnail(private)
-
-    def traces():
-        data = b"".join(path.read_bytes() for path in archive.folder.rglob("*") if path.is_file())
-        return [b"photos-private" in data, thumbnail[-300:] in data]
-
-    assert traces() == [True, True]
-    assert archive.forget(private.parent) == 1
-    assert traces() == [False, False]
-    assert private.exists()
-    archive.ingest(private.parent)
-    assert archive.forget(photos) == 6
-    assert names(archive.query(private)) == ["40.png"]
-
-
 def test_an_index_can_be_emptied_and_filled_again(archive, photos):
     before = contents(archive)
     archive.forget(photos)
@@ -53,18 +36,10 @@ def test_an_index_can_be_emptied_and_filled_again(archive, photos):
     assert contents(archive) == before
 
 
-def test_check_rebuilds_a_cache_with_one_wrong_byte(archive, photos):
-    before = archive.query(photos / "0.png")[:]
-    assert archive.check().repaired == []
-    with open(archive.search().snapshot.path("contexts"), "r+b") as file:
-        file.write(b"\x7b\x7b")
-    assert archive.check().repaired == ["the classic search cache"]
-    assert archive.query(photos / "0.png")[:] == before
-
-
 def test_check_reports_a_damaged_catalogue(archive, cli):
     with database.visit(archive.catalogue.path, write=True) as db:
-        db.execute("DELETE FROM images WHERE id = 1; UPDATE images SET regions = NULL WHERE id = 2")
+        db.execute("DELETE FROM items WHERE id = 1")
+        db.execute("DELETE FROM descriptions_regions WHERE item = 2")
     assert archive.check().problems == ["1 images lack a description", "1 files have no image"]
     archive.catalogue.path.write_bytes(b"garbage" * 5000)
     run = cli("check")
@@ -94,7 +69,7 @@ def test_export(archive, photos, tmp_path):
 
 @pytest.mark.parametrize("room", [True, False])
 def test_an_ingest_sheds_the_space_that_its_commits_left(tmp_path, monkeypatch, room):
-    def full(catalogue):
+    def full(*_):
         raise OSError(errno.ENOSPC, "full")
 
     draw_files(tmp_path / "many", range(240))
@@ -105,3 +80,63 @@ def test_an_ingest_sheds_the_space_that_its_commits_left(tmp_path, monkeypatch, 
     assert archive.ingest(tmp_path / "many", probes="classic").added == 240
     assert (archive.catalogue.free_bytes() < 2 << 20) == room
     assert len(archive.query(tmp_path / "many/0.png", top=500)) == 240
+
+
+def test_relocate_onto_other_photos_matches_none_of_them(archive, photos, tmp_path):
+    """The two folders use the same names, as two cameras do. Only 1.png is the same photo."""
+    other = tmp_path / "other"
+    other.mkdir()
+    for folder, seed in ((photos, 30), (other, 31)):  # Equal in size and time, but not in content.
+        drawing(seed).save(folder / "twin.bmp")
+        os.utime(folder / "twin.bmp", (5, 5))
+    drawing(20).save(other / "0.png")
+    shutil.copy(photos / "1.png", other)
+    archive.ingest(photos, other)
+    drawing(22).save(other / "2.png")  # The index has not seen this one.
+    archive.relocate(photos, other)
+    for name, equal in (("0.png", []), ("twin.bmp", []), ("2.png", []), ("1.png", ["1.png"])):
+        assert names(archive.query(photos / name, threshold=1)) == equal
+    archive.ingest()
+    fresh = Archive(tmp_path / "fresh")
+    fresh.ingest(other, probes="classic")
+    assert contents(archive) == contents(fresh)
+
+
+@pytest.mark.parametrize("name", ["out.npz", "OUT.NPZ", "o[u]t.parquet"])
+def test_export_replaces_only_an_export(archive, tmp_path, name):
+    out = tmp_path / name
+    assert archive.export(out) == archive.export(out) == 6
+    if out.suffix == ".parquet":
+        duckdb.connect().sql("SELECT 1 AS path, 2 AS vector").write_parquet(str(out))
+    else:
+        with open(out, "wb") as file:
+            np.savez(file, path=["mine"], vector=[[1]])
+    for theirs in (out.read_bytes(), b"not an archive at all"):
+        out.write_bytes(theirs)
+        with pytest.raises(NearpixError, match="is no export"):
+            archive.export(out)
+        assert out.read_bytes() == theirs
+
+
+@pytest.mark.skipif(os.name != "posix", reason="reads POSIX modes")
+@pytest.mark.parametrize("shared", [False, True], ids=["empty", "in use"])
+def test_an_index_in_an_existing_folder_is_private(photos, tmp_path, shared):
+    (folder := tmp_path / "existing").mkdir()
+    folder.chmod(0o755)
+    if shared:
+        (folder / "notes.txt").touch()
+    archive = Archive(folder)
+    archive.ingest(photos, probes="classic")
+    archive.compact()
+    with database.visit(archive.catalogue.path, write=True) as db:
+        db.execute("DELETE FROM labels; INSERT INTO labels VALUES (1, 'private', 1)")
+        holding = [path for path in folder.iterdir() if path.is_dir() or path.stat().st_size]
+        assert len(holding) == 3  # The catalogue, its log and the search cache.
+        assert [path for path in holding if path.stat().st_mode & 0o077] == []
+    assert folder.stat().st_mode & 0o777 == (0o755 if shared else 0o700)
+
+
+def test_a_question_mark_in_the_index_path_is_named(photos, tmp_path):
+    with pytest.raises(NearpixError, match=r"path with a '\?'"):
+        Archive(tmp_path / "what?").ingest(photos, probes="classic")
+    assert [path.name for path in tmp_path.iterdir()] == ["photos"]

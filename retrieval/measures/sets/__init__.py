@@ -5,7 +5,7 @@ part with weight 0, which changes no measure.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -13,9 +13,6 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.vectors import unit
-
-Reader = Callable[[str], Iterable[Any]]
-"""Gives one stored description, by its column's name, for each image of a batch, as bytes."""
 
 Value = TypeVar("Value")
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors import learned_classes
-from nearpix.retrieval.measures.sets import Reader, Sets, shares
+from nearpix.retrieval.descriptors.records import Reader
+from nearpix.retrieval.measures.sets import Sets, shares
 from nearpix.retrieval.vectors import unit
 
 
@@ -77,5 +78,5 @@ class EuclideanSets(Sets):
 
 
 def learned_sets(read: Reader) -> EuclideanSets:
-    summaries = np.frombuffer(b"".join(read("learned")), learned_classes.SUMMARY)
+    summaries = read("learned").records
     return EuclideanSets(summaries["centres"], summaries["weights"], learned_classes.STEPS)

@@ -8,7 +8,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors import probes
-from nearpix.retrieval.measures.sets import Reader, Sets, shares
+from nearpix.retrieval.descriptors.records import Reader
+from nearpix.retrieval.measures.sets import Sets, shares
 
 
 class TaxicabSets(Sets):
@@ -109,21 +110,19 @@ class ClassicSets(TaxicabSets):
         self._read, self._names, self._exact = read, names, exact
 
     def _unpack(self) -> tuple[Array, Array, Array]:
-        blobs = list(self._read("patches" if self._exact else "classes"))
         if self._exact:
-            parts = np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, len(probes.CLASSIC))
+            parts, counts = self._read("patches")
             sizes = np.ones(len(parts), np.uint16)
         else:
-            classes = np.frombuffer(b"".join(blobs), probes.CLASS)
+            classes, counts = self._read("classes")
             parts, sizes = classes["centre"], classes["size"]
-        lengths = np.array([len(blob) for blob in blobs])
         chosen = [probes.CLASSIC.index(name) for name in self._names]
-        return parts.take(chosen, axis=1), sizes, lengths * len(parts) // lengths.sum()
+        return parts.take(chosen, axis=1), sizes, counts
 
     @cached_property
     def histograms(self) -> Array:
         """With all the probes, the stored histograms of colour, texture, regions and patches."""
         if self._names != probes.CLASSIC:
             return self.probe_histograms
-        roots = np.stack([np.frombuffer(blob, np.uint8) for blob in self._read("histograms")])
+        roots = self._read("histograms").stacked()
         return shares(np.square(roots, dtype=np.float32))

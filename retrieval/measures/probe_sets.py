@@ -1,0 +1,132 @@
+"""What `--probes` names: a way to see an image as a set of parts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.index.errors import NearpixError
+from nearpix.retrieval.description import Description, reader_of
+from nearpix.retrieval.descriptors import probes
+from nearpix.retrieval.descriptors.records import Batch, Reader
+from nearpix.retrieval.measures.plugins import Plugin, is_plugin
+from nearpix.retrieval.measures.sets import Sets
+from nearpix.retrieval.measures.sets.euclidean import EuclideanSets, learned_sets
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets, TaxicabSets
+
+_LEARNED_WHITENING, _CLASSIC_WHITENING = 0.1, 0.2
+COMPUTED = "computed"
+"""The name under which probes that no index stores read their values."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """Whole-image vectors. They choose a search's candidates, and give it its context."""
+
+    name: str
+    descriptors: tuple[str, ...]
+    """What the vectors and the default measure read. A snapshot keeps a copy of these."""
+    vectors: Callable[[Reader], Array]
+    whitening: float
+    """Each principal axis is divided by its variance to this power. 0.5 would be full whitening."""
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Two are equal if they give the same sets."""
+
+    name: str
+    sets: Callable[[Reader], Sets] = field(compare=False)
+    default_measure: str = "modified-hausdorff"
+    space: Space | None = None
+    """The vectors that are made of just these probes. Without any, every image is measured."""
+    names: tuple[str, ...] = ()
+    """The classic probes chosen."""
+    exact: bool = False
+    """Whether the parts are all the patches, rather than their tolerance classes."""
+    compute: Callable[[Description], Array] | None = field(default=None, compare=False)
+    """For probes that no index stores, an image's (parts, values)."""
+    fingerprint: str = ""
+    """For a user's own probes, a hash of their code."""
+
+    @property
+    def needs_model(self) -> bool:
+        return self.space is LEARNED.space
+
+    def sets_of(self, image: Description) -> Sets:
+        """The set of one image in hand."""
+        if self.compute is None:
+            return self.sets(reader_of([image]))
+        return self.sets_from([self.compute(image)])
+
+    def sets_from(self, parts: Sequence[Array]) -> Sets:
+        """The sets of some images, from what `compute` gave for each."""
+        check_widths(parts)
+        batch = Batch(np.concatenate(parts), np.array([len(one) for one in parts]))
+        return self.sets({COMPUTED: batch}.__getitem__)
+
+
+def _classic_vectors(read: Reader) -> Array:
+    return ClassicSets(read, probes.CLASSIC, exact=False).vectors
+
+
+LEARNED = Probes(
+    "learned",
+    learned_sets,
+    space=Space(
+        "learned", ("learned",), lambda read: learned_sets(read).vectors, _LEARNED_WHITENING
+    ),
+)
+CLASSIC_SPACE = Space("classic", ("histograms",), _classic_vectors, _CLASSIC_WHITENING)
+SPACES = {space.name: space for space in (LEARNED.space, CLASSIC_SPACE) if space}
+
+
+def parse(text: str, exact: bool = False) -> Probes:
+    """The probes that `text` names: learned, classic, a list of classic ones, or FILE.py:NAME."""
+    if is_plugin(text):
+        plugin = Plugin.load(text)
+        return Probes(
+            "custom",
+            _computed_sets,
+            compute=lambda image: plugin.probe(image.rgb),
+            fingerprint=plugin.fingerprint,
+        )
+    if text.strip().lower() == LEARNED.name:
+        return LEARNED
+    names = probes.select(text)
+    if not set(names) <= set(probes.CLASSIC):
+        return Probes(
+            "classic",
+            partial(_computed_sets, steps=probes.STEPS, periods=probes.periods(names)),
+            names=names,
+            compute=lambda image: probes.measure_patches(image.grid, names),
+        )
+    sets = partial(ClassicSets, names=names, exact=exact)
+    if names == probes.CLASSIC:
+        return Probes("classic", sets, "histogram", CLASSIC_SPACE, names, exact)
+    return Probes("classic", sets, names=names, exact=exact)
+
+
+def of_vectors(name: str) -> Probes:
+    """An image is a set of one part: a unit vector, stored under this name as float32 bytes."""
+
+    def vectors(read: Reader) -> Array:
+        return read(name).stacked().view(np.float32)
+
+    def sets(read: Reader) -> Sets:
+        parts = vectors(read)[:, None]
+        return EuclideanSets(parts, np.ones((len(parts), 1), np.float32))
+
+    return Probes(name, sets, space=Space(name, (name,), vectors, _LEARNED_WHITENING))
+
+
+def check_widths(parts: Sequence[Array]) -> None:
+    if len(widths := {one.shape[-1] for one in parts}) > 1:
+        raise NearpixError(f"a probe must give every image equally many values, not {widths}")
+
+
+def _computed_sets(read: Reader, steps: float = 1, periods: Array | None = None) -> Sets:
+    parts, counts = read(COMPUTED)
+    return TaxicabSets(lambda: (parts, np.ones(len(parts)), counts), steps=steps, periods=periods)

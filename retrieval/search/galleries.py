@@ -1,0 +1,90 @@
+"""The galleries that one process has open, each kept for as long as its snapshot is current."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nearpix.index import locks
+from nearpix.index.catalogue import Catalogue
+from nearpix.index.errors import NearpixError
+from nearpix.retrieval.description import DESCRIPTORS, settings_of
+from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.measures.probe_sets import CLASSIC_SPACE, SPACES, Space
+from nearpix.retrieval.search.caches import KEYPOINTS, Caches
+from nearpix.retrieval.search.gallery import Gallery
+from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
+from nearpix.retrieval.search.stored import IndexGallery, StoredImages
+from nearpix.retrieval.settings import Settings
+
+if TYPE_CHECKING:
+    from nearpix.retrieval.matching.inverted_file import InvertedFile
+
+
+class Galleries:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue, self.caches = catalogue, Caches(catalogue)
+        self._open: dict[Space, tuple[str, IndexGallery]] = {}
+        self._inverted_file: InvertedFile | None = None
+
+    def current(self, space: Space | None = None) -> IndexGallery:
+        """The gallery in a space, or by default in the best one that holds every image."""
+        if space is None:
+            gallery = self._current(SPACES[self.settings().probes])
+            return self._current(CLASSIC_SPACE) if gallery.snapshot.origin.lacking else gallery
+        encoders = {DESCRIPTORS[name].encoder for name in space.descriptors} - {None}
+        if encoders and not encoders <= set(self.settings().encoders):
+            raise NearpixError(
+                "this index was made with --probes classic and has no learned probes; "
+                "add them with: nearpix ingest --probes learned"
+            )
+        gallery = self._current(space)
+        if lacking := gallery.snapshot.origin.lacking:
+            logging.getLogger("nearpix").warning(
+                "%s files lack %s probes until an ingest reads them.", f"{lacking:,}", space.name
+            )
+        return gallery
+
+    def comparison(self, options: Options) -> Comparison:
+        """How images are compared here under these options."""
+        comparison = options.comparison()  # A wrong name is reported before a missing index.
+        if options.probes is None and comparison.probes.needs_model:
+            return options.comparison(self.current().space.name)
+        return comparison
+
+    def inverted_file(self) -> "InvertedFile":
+        """That of the keypoints, which is brought up to date only when it is needed."""
+        from nearpix.retrieval.matching.inverted_file import InvertedFile
+
+        held = self._inverted_file
+        if held is None or Origin.read(held.arrays).stamp != self.catalogue.stamp():
+            held = self._inverted_file = InvertedFile(self.caches.current(KEYPOINTS))
+        return held
+
+    def settings(self) -> Settings:
+        """The index's. A current snapshot has them too, which spares a query the catalogue."""
+        stamp = self.catalogue.stamp()
+        for _, gallery in list(self._open.values()):
+            if gallery.snapshot.origin.stamp == stamp:
+                return gallery.source.settings
+        for origin in map(Origin.read, filter(None, map(self.caches.published, SPACES))):
+            if origin.stamp == stamp or locks.is_being_written(self.catalogue.folder):
+                return Settings.stored(origin.settings)
+        return settings_of(self.catalogue.header())
+
+    def distrust(self, damaged: Path) -> None:
+        """Use no snapshot again that has this file."""
+        self.caches.damaged.add(damaged.name)
+        self._open, self._inverted_file = {}, None
+
+    def _current(self, space: Space) -> IndexGallery:
+        state = f"{self.catalogue.stamp()} {self.caches.stamp(space.name)}"
+        known_state, gallery = self._open.get(space, ("", None))
+        if gallery is None or known_state != state:
+            arrays = self.caches.current(space.name)
+            origin = Origin.read(arrays)
+            if gallery is None or gallery.snapshot.origin != origin:
+                gallery = Gallery(StoredImages(self.catalogue, VectorSnapshot(arrays)), space)
+            # A snapshot that lags behind a running ingest must be asked for again.
+            self._open[space] = state if origin.stamp == self.catalogue.stamp() else "", gallery
+        return gallery

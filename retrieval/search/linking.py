@@ -1,0 +1,64 @@
+"""Keeping each image's links to its nearest others, and its context, as images come and go."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nearpix.index.arrays import Array, chunks
+from nearpix.retrieval.search import context
+from nearpix.retrieval.search.context import Links
+
+# An old image may count a new one among its nearest when the reverse is not so, so a new one
+# looks this many times as far.
+_WIDER = 4
+
+Nearest = Callable[[Array, int], Array]
+"""For each of some vectors, the rows of that many nearest."""
+
+
+def kept_links(links: Links, kept: Array) -> Links:
+    """The links of the `kept` rows, renumbered. One to a row that has gone leads to −1."""
+    renumbered = np.full(len(links.rows), -1, np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    return Links(renumbered[links.rows[kept]], links.cosines[kept])
+
+
+def link(vectors: Array, old: Links | None, nearest: Nearest) -> tuple[Links, Array]:
+    """Every row's links, and a mask of those that changed. The first rows have `old` ones."""
+    start, shape = len(old.rows) if old else 0, (len(vectors), context.NEIGHBOURS)
+    links = Links(np.full(shape, -1, np.int32), np.empty(shape, np.float32))
+    if old:
+        links.rows[:start], links.cosines[:start] = old.rows, old.cosines
+    unlinked = links.rows.min(axis=1) < 0
+    changed = unlinked.copy()
+    for some in chunks(np.flatnonzero(unlinked)):
+        found = nearest(vectors[some], context.NEIGHBOURS * (_WIDER if old else 1) + 1)
+        cosines = np.column_stack([(vectors[them] * vectors[some]).sum(axis=1) for them in found.T])
+        cosines[found == some[:, None]] = -1
+        best = Links.best_of(found, cosines)
+        links.rows[some], links.cosines[some] = best.rows, best.cosines
+        for new, place in np.argwhere(~unlinked[found] & (some >= start)[:, None]):
+            row = found[new, place]
+            changed[row] |= _offer(links, row, some[new], cosines[new, place])
+    return links, changed
+
+
+def contexts(vectors: Array, links: Links, changed: Array, old: Array | None) -> Array:
+    """Every row's context. The first rows keep their `old` ones, unless they link to a change."""
+    result = vectors.astype(np.float16)
+    if old is not None:
+        result[: len(old)] = old
+        changed = changed | changed[links.rows].any(axis=1)
+    if changed.any():
+        context.diffuse(result, np.flatnonzero(changed), vectors, links)
+    return result
+
+
+def _offer(links: Links, row: int, newcomer: int, cosine: float) -> bool:
+    """Put `newcomer` among a row's links if it is nearer than the farthest of them."""
+    if cosine <= links.cosines[row, -1]:
+        return False
+    place = np.count_nonzero(links.cosines[row] >= cosine)
+    links.rows[row, place:] = [newcomer, *links.rows[row, place:-1]]
+    links.cosines[row, place:] = [cosine, *links.cosines[row, place:-1]]
+    return True

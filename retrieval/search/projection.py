@@ -1,0 +1,35 @@
+"""PCA whitening: from each image's own vector to a short one that is fitted to the archive."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.vectors import unit
+
+DIMENSIONS = 128
+# The mean is taken as if this many zero vectors were there too. Otherwise a lone image would
+# vanish, and two would be opposites.
+_MEAN_SHRINKAGE = 4
+# This share of the mean variance is added to each, so that axes that a small archive never uses
+# are not blown up.
+_VARIANCE_FLOOR = 0.1
+
+
+@dataclass(frozen=True)
+class Projection:
+    mean: Array
+    axes: Array
+
+    @classmethod
+    def fit(cls, vectors: Array, whitening: float) -> "Projection":
+        """Onto the principal axes, each divided by its variance to the power `whitening`."""
+        mean = vectors.sum(axis=0) / (len(vectors) + _MEAN_SHRINKAGE)
+        offsets = (vectors - mean).astype(float)
+        variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(offsets.T @ offsets))
+        axes = axes * (variances + _VARIANCE_FLOOR * variances.mean() + 1e-9) ** -whitening
+        axes = np.pad(axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
+        return cls(mean.astype(np.float32), axes.astype(np.float32))
+
+    def apply(self, vectors: Array) -> Array:
+        return unit((vectors - self.mean) @ self.axes)

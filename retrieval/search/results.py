@@ -1,0 +1,89 @@
+"""What a search answers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import overload
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.index.paths import PathTable
+from nearpix.retrieval.search.gallery import Example
+from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.snapshots import VectorSnapshot
+
+
+@dataclass(frozen=True)
+class Result:
+    """`nearness` depends on the two images alone. `score` set the order. `image` is its id."""
+
+    path: Path
+    nearness: float
+    score: float
+    image: int
+    copies: tuple[Path, ...] = field(default=(), kw_only=True)
+    """The other results that were folded into this one."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ranking(Sequence[Result]):
+    """Results, best first. The arrays give the same without making an object for each."""
+
+    paths: PathTable
+    files: Array
+    nearness: Array
+    scores: Array
+    images: Array
+    copies: Sequence[tuple[Path, ...]] = ()
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    @overload
+    def __getitem__(self, at: int) -> Result: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Result]: ...
+    def __getitem__(self, at: int | slice) -> Result | list[Result]:
+        if isinstance(at, slice):
+            return [self[place] for place in range(len(self))[at]]
+        return Result(
+            self.paths.path(self.files[at]),
+            float(self.nearness[at]),
+            float(self.scores[at]),
+            int(self.images[at]),
+            copies=self.copies[at] if self.copies else (),
+        )
+
+    def __iter__(self) -> Iterator[Result]:
+        return (self[place] for place in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Ranking({self[:]})"
+
+
+def best(
+    snapshot: VectorSnapshot,
+    rows: Array,
+    nearness: Array,
+    scores: Array,
+    allowed_files: Array | None,
+    options: Options,
+    query: Example | None = None,
+) -> Ranking:
+    """The top files that hold these rows, by falling score. Each comes once, at its best item."""
+    own_row, own_file = (query.row, query.file) if query else (None, None)
+    files, places = snapshot.paths.files_of(rows)
+    passing = nearness[places] >= (options.threshold or 0)
+    if allowed_files is not None:
+        passing &= allowed_files[files]
+    if not options.include_self:
+        passing &= files != own_file
+    files, places = files[passing], places[passing]
+    # Ties go by content hash, since the order of files and rows follows their names.
+    ties = snapshot.keys[rows[places]], files != own_file, rows[places] != own_row
+    order = np.lexsort((*ties, -scores[places]))
+    order = order[np.sort(np.unique(files[order], return_index=True)[1])][: options.top]
+    places = places[order]
+    images = snapshot.ids[rows[places]]
+    return Ranking(snapshot.paths, files[order], nearness[places], scores[places], images)

@@ -1,0 +1,58 @@
+"""From a file's bytes to its metadata and its items."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from nearpix.index.arrays import Array
+from nearpix.index.records import Metadata
+from nearpix.retrieval.sources import decoding, formats
+from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Picture
+from nearpix.retrieval.sources.formats import ImageError
+
+# Raise it when the same bytes come to give other items or metadata, or are no longer refused. The
+# next ingest then reads again what an older version read.
+READER_VERSION = 1
+
+Source = str | os.PathLike[str] | bytes | Array | Image.Image | Picture
+
+
+class Decoded(NamedTuple):
+    """One item's pixels, and where in its file it lies."""
+
+    picture: Picture
+    page: int | None = None
+    seconds: float | None = None
+
+
+def read(
+    data: bytes, name: str, pixels: int = WORKING_PIXELS
+) -> tuple[Metadata, Iterator[Decoded]]:
+    """A file's metadata, and its items in order, each reduced to no fewer than `pixels`."""
+    return Metadata(), iter([Decoded(decoding.decode(data, name, pixels))])
+
+
+def load(image: Source, data: bytes | None = None, pixels: int = WORKING_PIXELS) -> Picture:
+    """Decode an image, or a file's first item, to no fewer than `pixels`.
+
+    For a file, `data` may give the bytes that were already read from it.
+    """
+    if isinstance(image, Picture):
+        return image
+    if isinstance(image, np.ndarray):
+        return decoding.from_array(image, pixels)
+    if isinstance(image, Image.Image):
+        return decoding.from_pillow(image.copy(), pixels)
+    name, data = ("the image", image) if isinstance(image, bytes) else (os.fspath(image), data)
+    try:
+        return next(
+            read(formats.read_file(name) if data is None else data, name, pixels)[1]
+        ).picture
+    except (OSError, ImageError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        if isinstance(error, FileNotFoundError) and not os.path.splitext(name)[1]:
+            reason = f"{reason}; nearpix takes an image file, not words"
+        raise ImageError(f"cannot read {name}: {reason}") from error
