@@ -2,17 +2,18 @@
 
 import io
 import math
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.sources.formats import ORIENTATION_TAG, ImageError, open_image
+from nearpix.retrieval.sources import admission, footprint
+from nearpix.retrieval.sources.formats import ORIENTATION_TAG, ImageError, load_pixels, open_image
 
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
@@ -31,6 +32,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 Box = tuple[float, float, float, float]
@@ -46,10 +48,11 @@ class Picture:
     height: int
 
     def resized(self, size: tuple[int, int]) -> Array:
+        """RGB values, stretched to `size`: a width and a height."""
         return np.asarray(self.image.resize(size, Image.Resampling.BICUBIC))
 
     def working(self, pixels: int = WORKING_PIXELS) -> Array:
-        """At about this area. OpenCV is quicker than `resized`, once it has been imported."""
+        """RGB values, about `pixels` in area. Quicker than `resized` once OpenCV is imported."""
         import cv2
 
         size = working_size(self.width, self.height, pixels)
@@ -58,12 +61,13 @@ class Picture:
         return cv2.resize(np.asarray(self.image), size, interpolation=method)
 
     def working_grey(self, pixels: int) -> Array:
+        """Grey values, about `pixels` in area."""
         import cv2
 
         return cv2.cvtColor(self.working(pixels), cv2.COLOR_RGB2GRAY)
 
     def cropped(self, box: Box) -> "Picture":
-        """The part of the box that lies within the image."""
+        """The part of `box` that lies within the image. Raises UsageError if none does."""
         left, top = max(box[0], 0), max(box[1], 0)
         right, bottom = min(box[0] + box[2], self.width), min(box[1] + box[3], self.height)
         if not (right - left >= 1 and bottom - top >= 1):
@@ -76,16 +80,31 @@ class Picture:
 
 
 def working_size(width: int, height: int, pixels: int = WORKING_PIXELS) -> tuple[int, int]:
-    """The size with this shape and area. Only a thin strip changes its shape."""
+    """`width` and `height`, scaled to an area of `pixels`. Only a thin strip changes its shape."""
     longest = pixels / SHORTEST_SIDE
     across = min(max(math.sqrt(pixels * width / height), SHORTEST_SIDE), longest)
     return round(across), round(pixels / across)
 
 
 def decode(data: bytes, name: str = "", pixels: int = WORKING_PIXELS) -> Picture:
-    """The first frame or page of an image file, reduced to no fewer than `pixels`."""
+    """The first frame or page of an image file. It waits while other decodes hold the memory.
+
+    Args:
+        data: The whole file.
+        name: The file's name, by which camera RAW is told.
+        pixels: A larger image is reduced, to no fewer pixels than this.
+
+    Raises:
+        ImageError: The bytes are no image, or it is damaged, or over a limit of pixels or memory.
+    """
     try:
-        return from_pillow(open_image(data, name), pixels)
+        image = open_image(data, name)
+        size = _draft(image, pixels)
+        with admission.admitted(_peak_bytes(image, size)), closing(image):
+            load_pixels(image)
+            picture = _picture(image, size, pixels)
+            del image  # Some decoders keep their buffers even when closed.
+        return picture
     except (ImageError, MemoryError):
         raise
     except Exception as error:  # Decoders raise every kind of error on damaged input.
@@ -94,7 +113,15 @@ def decode(data: bytes, name: str = "", pixels: int = WORKING_PIXELS) -> Picture
 
 
 def from_array(pixels: Array, area: int = WORKING_PIXELS) -> Picture:
-    """Grey, RGB or RGBA values, as rows of pixels."""
+    """The picture that an array holds.
+
+    Args:
+        pixels: Grey, RGB or RGBA values of any depth, row by row.
+        area: A larger image is reduced, to no fewer pixels than this.
+
+    Raises:
+        ImageError: The array has another shape, or holds no numbers.
+    """
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     shaped = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
@@ -110,18 +137,50 @@ def from_array(pixels: Array, area: int = WORKING_PIXELS) -> Picture:
 
 
 def from_pillow(image: Image.Image, pixels: int = WORKING_PIXELS) -> Picture:
-    width, height = image.size
-    image.draft(None, working_size(width, height, pixels))
+    """The picture that a Pillow image holds.
+
+    Args:
+        image: In any mode. If it is not loaded yet, it may be left at a smaller size.
+        pixels: A larger image is reduced, to no fewer pixels than this.
+    """
+    size = _draft(image, pixels)
     image.load()
+    return _picture(image, size, pixels)
+
+
+def _draft(image: Image.Image, pixels: int) -> tuple[int, int]:
+    """Ask the decoder for a smaller image, where it can give one. Returns the full size."""
+    size = image.size
+    image.draft(None, working_size(*size, pixels))
+    return size
+
+
+def _peak_bytes(image: Image.Image, size: tuple[int, int]) -> int:
+    """The most memory that loading `image` and then `_picture` will take."""
+    area, (factor, rows) = image.width * image.height, _bands(image)
+    if _is_deep(image):
+        copies = 20 * area // _deep_step(image) ** 2
+    elif _is_plain(image):
+        copies = 8 * area
+    else:
+        band = image.width * min(rows, image.height)
+        copies = (20 if image.has_transparency_data else 8) * band + 8 * area // factor**2
+    return footprint.decoder_bytes(image, size) + copies
+
+
+def _picture(image: Image.Image, size: tuple[int, int], pixels: int) -> Picture:
+    """A loaded image made opaque, upright, small and sRGB. `size` is that before any draft."""
+    width, height = size
     # Read only now: the TIFF reader turns the image itself while loading, and drops the tag.
-    turn = _TURNS.get(_orientation(image))
+    orientation = _orientation(image)
     profile = image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):
-        image = _shallow(image)
+    if _is_deep(image):
+        image = _eight_bit_grey(image)
     image = _opaque(image, "white")
-    if turn is not None:
-        image = image.transpose(turn)
-        width, height = (height, width) if turn in list(_TURNS.values())[3:] else (width, height)
+    if orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    if orientation in _SIDEWAYS:
+        width, height = height, width
     factor = math.isqrt(image.width * image.height // (2 * pixels))
     if factor > 1:
         image = image.reduce(factor)
@@ -134,14 +193,24 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
-def _shallow(image: Image.Image) -> Image.Image:
+def _is_deep(image: Image.Image) -> bool:
+    """Whether it is grey of more than 8 bits."""
+    return image.mode.startswith(("I", "F"))
+
+
+def _deep_step(image: Image.Image) -> int:
+    """Of a large deep image, one row and one column in this many are kept."""
+    return math.isqrt(image.width * image.height // _BAND_PIXELS) or 1
+
+
+def _eight_bit_grey(image: Image.Image) -> Image.Image:
     """Deep grey as 8 bits. Pillow's own conversion would clip it to white."""
     white = None
     if image.mode.startswith("I;16") or (image.format == "PPM" and image.mode == "I"):
-        white = 4095 if getattr(image, "tag_v2", {}).get(258) == (12,) else 65535
+        bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample)
+        white = 4095 if bits == (12,) else 65535
     clear = image.info.get("transparency")
-    step = math.isqrt(image.width * image.height // _BAND_PIXELS)
-    if step > 1:
+    if (step := _deep_step(image)) > 1:
         size = (-(-image.width // step), -(-image.height // step))
         image = image.resize(size, Image.Resampling.NEAREST)
     values = np.asarray(image)
@@ -163,16 +232,29 @@ def _eight_bits(values: Array, white: float | None) -> Array:
     return np.asarray(np.rint(values * (255 / white)).clip(0, 255), np.uint8)
 
 
-def _opaque(image: Image.Image, ground: str) -> Image.Image:
-    """RGB, grey or CMYK, with `ground` behind what is clear, and at most a few bands large."""
-    mode = image.mode if image.mode in ("L", "CMYK") and not image.has_transparency_data else "RGB"
+def _bands(image: Image.Image) -> tuple[int, int]:
+    """The factor by which `_opaque` reduces an image, and how many rows it takes at a time."""
     factor = math.isqrt(image.width * image.height * 4 // _BAND_PIXELS) // 2 * 2 or 1
-    rows = factor * max(1, _BAND_PIXELS // (image.width * factor))
-    if image.mode == mode and not image.has_transparency_data and factor == 1:
+    return factor, factor * max(1, _BAND_PIXELS // (image.width * factor))
+
+
+def _is_plain(image: Image.Image) -> bool:
+    """Whether it is already what `_opaque` makes."""
+    opaque = image.mode in ("RGB", "L", "CMYK") and not image.has_transparency_data
+    return opaque and _bands(image)[0] == 1
+
+
+def _opaque(image: Image.Image, ground: str) -> Image.Image:
+    """RGB, grey or CMYK, with `ground` behind what is clear, and no larger than one band."""
+    if _is_plain(image):
         return image
+    mode = image.mode if image.mode in ("L", "CMYK") and not image.has_transparency_data else "RGB"
+    factor, rows = _bands(image)
     whole = Image.new(mode, (-(-image.width // factor), -(-image.height // factor)))
     for top in range(0, image.height, rows):
-        band = image.crop((0, top, image.width, min(top + rows, image.height)))
+        # This is a crop. `crop` itself would apply the host program's pixel limit.
+        box = (0, top, image.width, min(top + rows, image.height))
+        band = image.resize((image.width, box[3] - top), Image.Resampling.NEAREST, box)
         if image.has_transparency_data:
             band = Image.alpha_composite(Image.new("RGBA", band.size, ground), band.convert("RGBA"))
         whole.paste(band.convert(mode).reduce(factor), (0, top // factor))
@@ -185,12 +267,12 @@ def _opaque(image: Image.Image, ground: str) -> Image.Image:
 
 def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     usable = isinstance(profile, bytes) and image.mode != "L"
-    transform = _transform(profile, image.mode) if usable else None
+    transform = _srgb_transform(profile, image.mode) if usable else None
     return transform.apply(image) if transform else image.convert("RGB")
 
 
 @lru_cache(maxsize=8)
-def _transform(profile: bytes, mode: str) -> "ImageCmsTransform | None":
+def _srgb_transform(profile: bytes, mode: str) -> "ImageCmsTransform | None":
     """None where the profile is sRGB already, or is broken, which viewers also ignore."""
     from PIL import ImageCms
 

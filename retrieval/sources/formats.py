@@ -1,26 +1,28 @@
-"""Which files are images, and how each kind is opened."""
+"""Which files are images, and how each kind is opened.
+
+Pillow's pixel limit belongs to the whole process, so it is the host program's to set. nearpix has
+a limit of its own, and goes around the places where Pillow would apply that one.
+"""
 
 import io
 import os
-import warnings
+import struct
+from contextlib import suppress
 
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from nearpix.index.errors import NearpixError
 
 MAX_PIXELS = 300_000_000
 MAX_BYTES = 1 << 30
+_MAX_ICON_PIXELS = 10_000_000
 # Only these of Pillow's readers: some of the others start outside programs.
 _READERS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "TIFF", "AVIF", "JPEG2000", "ICO", "PSD")
 _RAW = "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2 srf srw"
 _PLAIN = "jpg jpeg jpe jfif mpo png apng gif bmp pbm pgm ppm pnm webp tif tiff avif jp2 j2k ico psd"
 RAW_SUFFIXES = tuple(f".{suffix}" for suffix in _RAW.split())
 SUFFIXES = (*(f".{suffix}" for suffix in _PLAIN.split()), ".heic", ".heif", ".hif", *RAW_SUFFIXES)
-ORIENTATION_TAG = 0x0112
-
-Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, MAX_PIXELS)
-# Pillow warns of faults in metadata, which do not change the pixels.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+ORIENTATION_TAG = ExifTags.Base.Orientation
 
 
 class ImageError(NearpixError):
@@ -39,6 +41,7 @@ class MissingExtraError(ImageError):
 
 
 def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
+    """The bytes of the file at `path`. Raises ImageError if there are more than `MAX_BYTES`."""
     with open(path, "rb") as file:
         if os.fstat(file.fileno()).st_size > MAX_BYTES:
             raise ImageError(f"the file is over the limit of {MAX_BYTES >> 30} GiB")
@@ -46,7 +49,15 @@ def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
 
 
 def open_image(data: bytes, name: str) -> Image.Image:
-    """Read the header. Only camera RAW, which can pass for TIFF, is told by the file's name."""
+    """Read an image's header. `load_pixels` reads the rest.
+
+    Args:
+        data: The whole file.
+        name: Its name. Only camera RAW, which can pass for TIFF, is told by that.
+
+    Raises:
+        ImageError: It is in no format that nearpix reads, or has too many pixels.
+    """
     if not data:
         raise ImageError("the file is empty")
     if data.startswith(b"\xff\xd8"):
@@ -55,20 +66,61 @@ def open_image(data: bytes, name: str) -> Image.Image:
     elif name.lower().endswith(RAW_SUFFIXES) and not data.startswith((b"\x89PNG", b"RIFF")):
         return _raw_preview(data)
     try:
-        image = _open(data)
-    except Image.DecompressionBombError:
-        image = None
-    if image is None or image.width * image.height > MAX_PIXELS:
-        raise ImageError(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels")
+        image = _open_with_pillow(data) or _open_heic(data)
+    except Image.DecompressionBombError as error:
+        # The readers of WebP and of animated GIF apply Pillow's limit before they allocate.
+        raise ImageError(
+            "the image would take too much memory to decode: it is over Pillow's limit of "
+            f"{2 * (Image.MAX_IMAGE_PIXELS or 0) / 10**6:.3g} megapixels"
+        ) from error
+    _check_pixels(image, MAX_PIXELS)
     return image
 
 
-def _open(data: bytes) -> Image.Image:
-    try:
-        return Image.open(io.BytesIO(data), formats=_READERS)
-    except UnidentifiedImageError:
-        if data[4:8] != b"ftyp" or not data[8:].startswith((b"hei", b"hev", b"mif1", b"msf1")):
-            raise ImageError("not an image in a format that nearpix reads") from None
+def load_pixels(image: Image.Image) -> None:
+    """Decode an `image` that `open_image` gave, whatever Pillow's pixel limit is."""
+    if tags := getattr(image, "tag_v2", None):
+        # The TIFF reader applies that limit only if it has to allocate the pixels itself.
+        size = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
+        image.im = Image.new(image.mode, size, None).im
+    image.load()
+
+
+def _check_pixels(image: Image.Image, limit: int) -> None:
+    if image.width * image.height > limit:
+        raise ImageError(f"the image is over the limit of {limit // 10**6} megapixels")
+
+
+def _open_with_pillow(data: bytes) -> Image.Image | None:
+    """As `Image.open`, without its pixel limit. None if no reader knows the bytes."""
+    Image.preinit()
+    for kind in _READERS:
+        if kind not in Image.OPEN:
+            Image.init()
+        reader, accepts = Image.OPEN[kind]
+        # These errors are how a reader says that a file is not in its format after all.
+        with suppress(SyntaxError, IndexError, TypeError, struct.error):
+            verdict = accepts is None or accepts(data[:16])
+            if verdict and not isinstance(verdict, str):  # Text says why it cannot be read.
+                if kind == "ICO":
+                    _check_pixels(_icon_header(data), _MAX_ICON_PIXELS)
+                return reader(io.BytesIO(data), "")
+    return None
+
+
+def _icon_header(data: bytes) -> Image.Image:
+    """The PNG or bitmap inside an icon. It can be of any size, and opening the icon decodes it."""
+    from PIL import BmpImagePlugin, IcoImagePlugin, PngImagePlugin
+
+    inner = data[IcoImagePlugin.IcoFile(io.BytesIO(data)).entry[0].offset :]
+    is_png = inner.startswith(b"\x89PNG")
+    reader = PngImagePlugin.PngImageFile if is_png else BmpImagePlugin.DibImageFile
+    return reader(io.BytesIO(inner))
+
+
+def _open_heic(data: bytes) -> Image.Image:
+    if data[4:8] != b"ftyp" or not data.startswith((b"hei", b"hev", b"mif1", b"msf1"), 8):
+        raise ImageError("not an image in a format that nearpix reads")
     try:
         import pillow_heif
     except ImportError:

@@ -2,7 +2,9 @@
 
 import io
 import struct
+import subprocess
 import sys
+import warnings
 import zlib
 
 import numpy as np
@@ -90,7 +92,7 @@ def test_deep_grey(values, kind):
     assert error(saved(Image.fromarray(values), kind), Image.fromarray(GREY)) == 0
 
 
-@pytest.mark.parametrize("kind", ["PNG", "GIF", "BMP"])
+@pytest.mark.parametrize("kind", ["PNG", "GIF", "BMP", "TIFF"])
 def test_palette(kind):
     assert error(saved(CLEAN.quantize(32), kind), CLEAN.quantize(32)) == 0
 
@@ -177,6 +179,48 @@ def test_reducing_in_bands_leaves_no_seams(monkeypatch):
     monkeypatch.setattr(decoding, "_BAND_PIXELS", 5000)
     image = decode(saved(CLEAN.convert("RGBA"), "PNG")).image
     assert image.tobytes() == CLEAN.reduce(CLEAN.width // image.width).tobytes()
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "TIFF", "JPEG2000"])
+def test_the_hosts_pixel_limit_is_neither_applied_nor_changed(kind, monkeypatch):
+    data = saved(CLEAN.convert("P" if kind == "GIF" else "RGB"), kind)
+    expected = decode(data).image.tobytes()
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with warnings.catch_warnings(action="error"):
+        assert decode(data).image.tobytes() == expected
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+def test_the_library_leaves_the_hosts_settings_alone():
+    script = """
+import logging, os, signal, sys, warnings
+import numpy
+from PIL import Image, ImageFile
+
+def settings():
+    return (Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES, list(warnings.filters),
+            dict(os.environ), list(logging.root.handlers), signal.getsignal(signal.SIGINT),
+            numpy.geterr())
+
+before = settings()
+from nearpix.retrieval.sources.decoding import decode
+assert settings() == before
+decode(sys.stdin.buffer.read())
+assert settings() == before
+"""
+    subprocess.run([sys.executable, "-c", script], input=saved(CLEAN, "TIFF"), check=True)
+
+
+@pytest.mark.parametrize("inside", ["png", "bmp"])
+def test_an_icon(inside):
+    square = CLEAN.crop((0, 0, 64, 64))
+    assert error(saved(square, "ICO", bitmap_format=inside), square) == 0
+
+
+def test_an_icon_cannot_hide_a_huge_image():
+    inner = saved(Image.new("1", (4000, 4000)), "PNG")
+    with pytest.raises(ImageError, match="limit of 10 megapixels"):
+        decode(struct.pack("<3H4B2H2I", 0, 1, 1, 16, 16, 0, 0, 1, 32, len(inner), 22) + inner)
 
 
 @pytest.mark.parametrize("side", [18_000, 100_000])
