@@ -1,0 +1,53 @@
+"""Compiled loops work whatever state their cache is in."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+from nearpix.retrieval.jit import kernel
+
+@kernel
+def double(x):
+    return 2 * x
+
+print(double(21), "cached" if double.stats.cache_hits else "compiled")
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "loop.py").write_text(SCRIPT)
+
+    def run(**more):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | more
+        command = [sys.executable, tmp_path / "loop.py"]
+        return subprocess.check_output(command, env=environment, text=True).strip()
+
+    return run
+
+
+def zero_some_machine_code(data):
+    return data[:200] + bytes(1000) + data[1200:]
+
+
+def test_a_damaged_cache_is_made_again(run, tmp_path):
+    assert run() == "42 compiled"
+    for suffix, damage in (
+        ("nbi", lambda data: data[:40]),
+        ("nbc", lambda data: b""),
+        ("nbc", zero_some_machine_code),
+    ):
+        (file,) = tmp_path.rglob(f"*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert run() == "42 compiled"
+    assert run() == "42 cached"
+
+
+def test_no_place_for_a_cache(run, tmp_path):
+    # A file where each folder should be stops even a user who may write anywhere.
+    (blocked := tmp_path / "__pycache__").touch()
+    places = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
+    assert run(**places) == "42 compiled"
