@@ -3,7 +3,9 @@
 import gc
 import io
 import logging
+import os
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated
 
@@ -33,10 +35,19 @@ COMMANDS = {
     "relocate": "indexing:relocate",
     "export": "indexing:export",
 }
-_OTHER_WORDS = {"search": "query", "find": "query", "index": "ingest", "add": "ingest"}
+_LIKELY_MEANT = {"search": "query", "find": "query", "index": "ingest", "add": "ingest"}
+# Pillow's modules that warn: of faults in metadata, and of sizes that nearpix allows.
+_WARNING_MODULES = (
+    "Image",
+    "IcoImagePlugin",
+    "JpegImagePlugin",
+    "PngImagePlugin",
+    "TiffImagePlugin",
+)
 
 
 def application(arguments: list[str]) -> typer.Typer:
+    """The parser, with the one command that `arguments` name, or else with them all."""
     app = typer.Typer(
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -64,9 +75,9 @@ def overview(
 
 
 def run(arguments: list[str]) -> int:
-    """Run one command, and turn an expected error into one line and an exit code."""
+    """Run the command that `arguments` give. An expected error is one line and an exit code."""
     try:
-        if arguments[:1] and (meant := _OTHER_WORDS.get(arguments[0])):
+        if arguments[:1] and (meant := _LIKELY_MEANT.get(arguments[0])):
             raise UsageError(f"there is no command {arguments[0]}; use: nearpix {meant}")
         code = application(arguments)(arguments, prog_name="nearpix", standalone_mode=False)
         sys.stdout.flush()
@@ -86,9 +97,20 @@ def run(arguments: list[str]) -> int:
     return int(code or 0)
 
 
+def _silence_pillow() -> None:
+    """Hide Pillow's warnings here, and in the worker processes, which inherit the environment."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    filters = [f"ignore:::PIL.{module}" for module in _WARNING_MODULES]
+    os.environ["PYTHONWARNINGS"] = ",".join([*filters, os.environ.get("PYTHONWARNINGS", "")])
+
+
 def main() -> None:
+    """The program's entry. Settings of the whole process are made here, never in the library."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Windows would write redirected output in a code page that lacks most of Unicode.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    _silence_pillow()
     log = logging.getLogger("nearpix")
     log.addHandler(output.Messages())
     log.setLevel(logging.INFO)
