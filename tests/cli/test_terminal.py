@@ -10,6 +10,7 @@ from support import NEARPIX, installed, json_lines
 
 pty = pytest.importorskip("pty")
 ATTRIBUTES, KITTY_QUESTION = b"\x1b[c", rb"\x1b_G[^\x1b]*a=q[^\x1b]*\x1b\\"
+CELL_SIZE = b"\x1b[16t"
 
 
 def on_terminal(answers, *arguments):
@@ -44,6 +45,20 @@ def test_thumbnails_where_possible_and_links_always(archive, photos, answers, si
     seen = on_terminal(answers, "query", photos / "0.png")
     assert f"\x1b]8;;{(photos / '1.png').as_uri()}\x1b\\".encode() in seen
     assert (b"\x1bP" in seen, b"f=100" in seen) == (sixel, kitty)
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        {re.escape(ATTRIBUTES): b"q\x1b[?62;4c"},
+        {re.escape(ATTRIBUTES): "é\x1b[?62;4c".encode()},
+        {re.escape(ATTRIBUTES): b"\x1b[?62;4c", re.escape(CELL_SIZE): "é\x1b[6;20;10t".encode()},
+        {re.escape(ATTRIBUTES): b"\x1b[?62;4c", re.escape(CELL_SIZE): b"\x1b[1;5A\x1b[6;20;10t"},
+    ],
+    ids=["letter", "accent", "accent in the cell size", "arrow in the cell size"],
+)
+def test_a_key_typed_into_the_answer_costs_only_the_thumbnails(archive, photos, answers):
+    assert b"1.png" in on_terminal(answers, "query", photos / "0.png")
 
 
 def test_ingest_shows_a_bar_on_a_terminal(photos):
