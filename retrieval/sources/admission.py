@@ -5,6 +5,7 @@ all the user's nearpix processes on this machine, which is divided into shares: 
 so that the system takes back the shares of a process that dies.
 """
 
+import ctypes
 import math
 import os
 import platform
@@ -44,6 +45,9 @@ def admitted(needed: int) -> Iterator[None]:
             with suppress(OSError, NearpixError):
                 _take_shares(math.ceil(needed * _SHARES / BUDGET_BYTES), held)
         held.enter_context(_process_budget.reserving(needed))
+        if needed > LARGE_BYTES and platform.libc_ver()[0] == "glibc":
+            # glibc would keep what each thread has freed, for that thread alone to use again.
+            held.callback(ctypes.CDLL(None).malloc_trim, 0)
         yield
 
 

@@ -11,6 +11,7 @@ from PIL.ExifTags import Base as Tag
 
 # Pillow keeps a pointer to each row of each copy, and decoders buffer a few rows.
 _BYTES_A_ROW_OR_COLUMN = 32
+_DECODER_TABLES_BYTES = 2 << 20
 
 
 def decoder_bytes(image: Image.Image, full_size: tuple[int, int]) -> int:
@@ -31,7 +32,7 @@ def decoder_bytes(image: Image.Image, full_size: tuple[int, int]) -> int:
         case _:
             buffers = _buffers_a_pixel(image) * pixels
     edges = _BYTES_A_ROW_OR_COLUMN * (image.width + image.height)
-    return int(_stored_a_pixel(image) * pixels + buffers + edges)
+    return int(_stored_a_pixel(image) * pixels + buffers + edges + _DECODER_TABLES_BYTES)
 
 
 def _stored_a_pixel(image: Image.Image) -> int:

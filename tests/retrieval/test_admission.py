@@ -154,3 +154,18 @@ def test_threads_still_take_turns_without_a_cache_folder(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path / "file"))
     assert is_kept_waiting(lambda: reserve(BUDGET_BYTES), admitted(BUDGET_BYTES))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_threads_that_take_turns_need_the_memory_of_one():
+    script = """
+import re, sys
+from concurrent.futures import ThreadPoolExecutor
+from nearpix.retrieval.sources import admission, decoding
+
+admission.BUDGET_BYTES = 600 << 20
+list(ThreadPoolExecutor(8).map(decoding.decode, [sys.stdin.buffer.read()] * 8))
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+    peak_kib = subprocess.check_output([sys.executable, "-c", script], input=flat_webp(5000))
+    assert int(peak_kib) < 600 << 10
