@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from nearpix.cli import examples, output, terminal
 from nearpix.retrieval import Archive, Ranking, Result, UsageError
 from nearpix.retrieval.sources.decoding import Box
-from nearpix.retrieval.text import printable
 
 if TYPE_CHECKING:
     from nearpix.retrieval.drawing.pictures import Tile
@@ -76,7 +75,7 @@ class Printer:
 
     def _table(self, query: Path, results: Sequence[Result]) -> None:
         if self._several:
-            print(("\n" if self._printed else "") + printable(query))
+            print(("\n" if self._printed else "") + output.path_text(query))
         columns: dict[str, list[Any]] = {"rank": list(range(1, len(results) + 1))}
         # Without the score, an order that nearness does not explain would look wrong.
         if any(result.score != result.nearness for result in results):

@@ -77,8 +77,11 @@ def test_the_python_and_sql_examples(desk, capsys):
     Path("photos/empty.jpg").touch()
     shutil.copy("a.jpg", "photos/again.jpg")
     Archive("my-index").ingest()
-    largest, wasted, skipped = (sql(Archive("my-index"), q) for q in blocks("index.md", "sql"))
+    largest, wasted, skipped, thumbnails = (
+        sql(Archive("my-index"), q) for q in blocks("index.md", "sql")
+    )
     assert (len(largest), wasted) == (10, [(Path("a.jpg").stat().st_size,)])
+    assert [jpeg[:2] for _, jpeg in thumbnails] == [b"\xff\xd8"] * 31
     assert skipped == [("the file is empty", 1)]
 
 

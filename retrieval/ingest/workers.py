@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
@@ -86,6 +87,7 @@ def _set_up_worker(parent: int) -> None:
         os._exit(1)
 
     first_parent = os.getppid()
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Of metadata, which changes no pixel.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

@@ -26,10 +26,7 @@ ODD_NAMES = [
 def test_the_installed_demo(tmp_path):
     run = installed("demo", "--format", "json", "--sheet", "demo.png", cwd=tmp_path, text=True)
     results = json_lines(run.stdout)[0]["results"]
-    assert [os.path.basename(r["path"]) for r in results[:2]] == [
-        "motorcycle_left.png",
-        "motorcycle_right.png",
-    ]
+    assert [os.path.basename(r["path"])[:7] for r in results[:4]] == ["coffee-"] * 4
     assert [path.name for path in tmp_path.iterdir()] == ["demo.png"]
 
 

@@ -15,6 +15,7 @@ from PIL import Image, ImageCms, ImageDraw
 from support import drawing, photo
 
 from nearpix.retrieval import describe
+from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.sources import decoding
 from nearpix.retrieval.sources.decoding import decode
 from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
@@ -163,7 +164,7 @@ def test_extras(make, name, module, extra, monkeypatch):
 @pytest.mark.parametrize("size", [(1, 1), (1, 5000), (5000, 1), (790, 36_000)])
 def test_extreme_shapes_get_every_description(size):
     description = describe(Image.new("RGB", size, "teal"), patch=64)
-    assert [column for column, data in description.stored().items() if not data] == ["keypoints"]
+    assert [name for name in DESCRIPTORS if not description[name].size] == ["keypoints"]
     assert np.isfinite(description.learned["weights"]).all()
     assert (description.patches[:, 1:4] == (0, 128, 128)).all()
 
@@ -203,6 +204,7 @@ def settings():
             numpy.geterr())
 
 before = settings()
+from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.sources.decoding import decode
 assert settings() == before
 decode(sys.stdin.buffer.read())
