@@ -17,7 +17,7 @@ DESCRIPTORS = ("patches", "classes", "regions", "histograms", "keypoints", "thum
 # Lossless files, so that no decoder's version can change the pixels: square, wide, and grey.
 GOLDEN_PHOTOS = {"astronaut": data.astronaut, "chelsea": data.chelsea, "coins": data.coins}
 # With large patches, ε sets the number of classes. With the default, the limit on them does.
-GOLDEN_OPTIONS = {"coins": {"patch": 32}}
+GOLDEN_OPTIONS = {"coins": {"patch": 48}}
 
 
 def unpack(name, folder):

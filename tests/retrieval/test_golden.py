@@ -43,22 +43,22 @@ def test_the_keypoints_are_the_same_within_rounding(now_and_then):
 
 
 def test_the_learned_classes_are_the_same_within_the_models_rounding(now_and_then):
-    """The int8 products round differently with AVX2 and with VNNI, and k-means magnifies that.
+    """The int8 model rounds differently on each kind of CPU, and k-means magnifies that.
 
     So the bounds are tight for the weighted mean of the centres, which hardly depends on how the
-    parts were divided, and loose for the classes themselves. Between those two kinds of CPU, the
-    means had a cosine of 0.992 or more and lengths within 0.002, the classes lay 0.16 apart or
-    less, and their mean radii within 0.08.
+    parts were divided, and loose for the classes themselves. With AVX2 in place of VNNI, with other
+    photos for calibration, or with 1% of the pixels off by one level, the means have a cosine over
+    0.98 and lengths within 0.007, the classes lie under 0.27 apart, and their radii within 0.1.
     """
     now, then = now_and_then("learned")
     ours, theirs = (one["centres"] / 320 for one in (now, then))
     means = now["weights"] @ ours, then["weights"] @ theirs
     lengths = np.linalg.norm(means, axis=1)
-    assert means[0] @ means[1] / lengths.prod() > 0.985
-    assert lengths[0] == pytest.approx(lengths[1], abs=0.006)
+    assert means[0] @ means[1] / lengths.prod() > 0.975
+    assert lengths[0] == pytest.approx(lengths[1], abs=0.009)
 
     distances = cdist(ours, theirs)
     assert now["weights"].sum() == pytest.approx(1, abs=1e-5)
-    assert now["weights"] @ distances.min(axis=1) < 0.22
-    assert then["weights"] @ distances.min(axis=0) < 0.22
-    assert now["weights"] @ now["radii"] == pytest.approx(then["weights"] @ then["radii"], abs=0.12)
+    assert now["weights"] @ distances.min(axis=1) < 0.32
+    assert then["weights"] @ distances.min(axis=0) < 0.32
+    assert now["weights"] @ now["radii"] == pytest.approx(then["weights"] @ then["radii"], abs=0.13)
