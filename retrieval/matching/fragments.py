@@ -18,19 +18,30 @@ from nearpix.retrieval.matching import geometry
 from nearpix.retrieval.sources.decoding import Picture
 
 PIXELS = 800 * 600
-NEIGHBOURS = 24
-SIDES = 0.01, 0.4
-LEAST_SINE = 0.25
-LEAST_TRIANGLES = 6
-LEAST_MATCHES = 7
-# The bins of γ, θ, the two linearised scales and the shift. Shifts are shares of the diagonal.
+# Lengths are shares of an image's diagonal.
+_MOST_KEYPOINTS, _LEAST_CONTRAST = 4000, 0.02
+_SAME_PLACE = 0.005
+NEIGHBOURS = 24  # A match forms triangles with this many of the nearest.
+SHORTEST_SIDE, LONGEST_SIDE = 0.01, 0.4
+LEAST_SINE = 0.25  # Of a triangle's smallest angle.
+LEAST_TRIANGLES = 6  # In a bin that counts as full.
+_LEAST_PEAK_MATCHES = 5
+_LEAST_SHARED_MATCHES = 3  # Between two peaks that are one object.
+LEAST_MATCHES = 7  # In a fragment.
+_LEAST_ANISOTROPY = 0.04
+_REPROJECTION_PIXELS = 15
+# A match is isolated if its second neighbour is farther than this, and than so many medians.
+_ISOLATED_GAP, _ISOLATED_MEDIANS = 0.03, 4
+_MOST_ELONGATION = 2
+# The bins of γ, θ, the two linearised scales and the shift.
 BINS = np.array([np.pi / 45, np.pi / 6, 0.1, 0.1, 0.02, 0.02])
-_CIRCLES = np.array([90, 6, 1024, 1024, 1024, 1024])
+# How many bins each axis has before it wraps round. Only the two angles get that far.
+_BIN_COUNTS = np.array([90, 6, 1024, 1024, 1024, 1024])
 
 
 @dataclass(frozen=True)
 class Fragment:
-    """Its outline in the pixels of each image, and how many keypoint pairs it rests on."""
+    """A shared object's outline in each image's pixels, and its number of keypoint matches."""
 
     outline_a: list[tuple[float, float]]
     outline_b: list[tuple[float, float]]
@@ -38,6 +49,7 @@ class Fragment:
 
 
 def shared_fragments(a: Picture, b: Picture) -> list[Fragment]:
+    """Each object that the pictures `a` and `b` both show, the most matches first."""
     ours, theirs = _mutual_matches(a, b)
     corners = _triangles(ours, theirs)
     if not len(corners):
@@ -48,9 +60,9 @@ def shared_fragments(a: Picture, b: Picture) -> list[Fragment]:
     )
     groups = [np.unique(corners[peaks == peak]) for peak in np.unique(peaks[peaks >= 0])]
     fragments = []
-    for group in _merged([g for g in groups if len(g) >= 5], ours, theirs):
-        group = _without_strays(group, ours, theirs)
-        if len(group) >= LEAST_MATCHES and not _is_needle(geometry.hull(ours[group])):
+    for group in _merged([g for g in groups if len(g) >= _LEAST_PEAK_MATCHES], ours, theirs):
+        group = _without_outliers(group, ours, theirs)
+        if len(group) >= LEAST_MATCHES and not _is_sliver(geometry.hull(ours[group])):
             outlines = [
                 geometry.in_pixels(geometry.hull(points[group]), p.width, p.height)
                 for points, p in ((ours, a), (theirs, b))
@@ -60,7 +72,10 @@ def shared_fragments(a: Picture, b: Picture) -> list[Fragment]:
 
 
 def affine_maps(ours: Array, theirs: Array) -> tuple[Array, Array]:
-    """The linear part and the shift that take each triangle, three complex corners, to its mate."""
+    """The linear parts and the shifts of the affine maps from triangles `ours` to `theirs`.
+
+    Each row of either is one triangle's three corners, as complex numbers.
+    """
     source = np.stack([ours.real, ours.imag, np.ones(ours.shape)], axis=2)
     maps = np.linalg.solve(source, np.stack([theirs.real, theirs.imag], axis=2))
     return maps[:, :2].swapaxes(1, 2), maps[:, 2]
@@ -76,29 +91,35 @@ def decompose(linear: Array, shift: Array) -> Array:
     p, q = (a + d + 1j * (c - b)) / 2, (a - d + 1j * (c + b)) / 2
     scales = np.array([np.abs(p) + np.abs(q), np.abs(np.abs(p) - np.abs(q))]).clip(1e-3, 1e3)
     # Equal scales have no axis, and noise would scatter θ over all its bins.
-    theta = np.where(np.abs(q) > 0.04 * np.abs(p), np.angle(p * q.conj()) / 2 % np.pi, 0)
+    theta = np.where(
+        np.abs(q) > _LEAST_ANISOTROPY * np.abs(p), np.angle(p * q.conj()) / 2 % np.pi, 0
+    )
     return np.column_stack(
         [np.angle(p), theta, *np.where(scales >= 1, scales - 1, 1 - 1 / scales), shift]
     )
 
 
 def _mutual_matches(a: Picture, b: Picture) -> tuple[Array, Array]:
+    """The places, in `a` and in `b`, of keypoints that are each other's nearest neighbours."""
     with ThreadPoolExecutor(2) as pool:
         (ours, x), (theirs, y) = pool.map(_sift, (a, b))
     if not len(ours) or not len(theirs):
         return np.empty(0, complex), np.empty(0, complex)
     cosines = x @ y.T
-    mates = cosines.argmax(axis=1)
-    mutual = np.flatnonzero(cosines.argmax(axis=0)[mates] == np.arange(len(ours)))
-    # Pairs at one spot would vote for each other. The chapter shares a weight; one of them does.
-    spots = np.round(np.column_stack([ours[mutual], theirs[mates[mutual]]]) / 0.005)
-    mutual = mutual[np.unique(spots.view(float), axis=0, return_index=True)[1]]
-    return ours[mutual], theirs[mates[mutual]]
+    nearest = cosines.argmax(axis=1)
+    mutual = np.flatnonzero(cosines.argmax(axis=0)[nearest] == np.arange(len(ours)))
+    # SIFT gives one place several keypoints, whose matches would support each other. The chapter
+    # divides a weight among them; here only one is kept.
+    cells = np.round(np.column_stack([ours[mutual], theirs[nearest[mutual]]]) / _SAME_PLACE)
+    mutual = mutual[np.unique(cells.view(float), axis=0, return_index=True)[1]]
+    return ours[mutual], theirs[nearest[mutual]]
 
 
 def _sift(picture: Picture) -> tuple[Array, Array]:
+    """The keypoints' places, and their RootSIFT descriptors."""
     grey = picture.working_grey(PIXELS)
-    points, vectors = cv2.SIFT.create(4000, contrastThreshold=0.02).detectAndCompute(grey, None)
+    sift = cv2.SIFT.create(_MOST_KEYPOINTS, contrastThreshold=_LEAST_CONTRAST)
+    points, vectors = sift.detectAndCompute(grey, None)
     if not points:
         return np.empty(0, complex), np.empty((0, 128))
     places = np.array([complex(*point.pt) for point in points]) / np.hypot(*grey.shape)
@@ -119,16 +140,16 @@ def _triangles(ours: Array, theirs: Array) -> Array:
             near[:, third].ravel(),
         ]
     )
-    senses = []
+    windings = []
     for points in (ours, theirs):
         sides = points[corners] - points[np.roll(corners, 1, axis=1)]
         lengths, twice_area = np.sort(np.abs(sides)), (sides[:, 0].conj() * sides[:, 1]).imag
-        sound = (lengths[:, 0] > SIDES[0]) & (lengths[:, 2] < SIDES[1])
-        senses.append(
+        well_sized = (lengths[:, 0] > SHORTEST_SIDE) & (lengths[:, 2] < LONGEST_SIDE)
+        windings.append(
             np.sign(twice_area)
-            * (sound & (np.abs(twice_area) > LEAST_SINE * lengths[:, 1] * lengths[:, 2]))
+            * (well_sized & (np.abs(twice_area) > LEAST_SINE * lengths[:, 1] * lengths[:, 2]))
         )
-    corners = np.sort(corners[senses[0] * senses[1] > 0])
+    corners = np.sort(corners[windings[0] * windings[1] > 0])
     return corners[np.unique(corners @ len(both) ** np.arange(3), return_index=True)[1]]
 
 
@@ -139,9 +160,11 @@ def _peaks(cells: Array) -> Array:
     """
 
     def keys(indices: Array) -> Array:
-        return np.asarray(np.ravel_multi_index(tuple(indices.T), _CIRCLES, mode="wrap"))
+        return np.asarray(np.ravel_multi_index(tuple(indices.T), _BIN_COUNTS, mode="wrap"))
 
-    used, first, members, counts = np.unique(keys(cells), True, True, True)
+    used, first, members, counts = np.unique(
+        keys(cells), return_index=True, return_inverse=True, return_counts=True
+    )
     full = np.flatnonzero(counts >= LEAST_TRIANGLES)
     labels = np.full(len(used), -1)
     if len(full):
@@ -159,7 +182,7 @@ def _merged(groups: list[Array], ours: Array, theirs: Array) -> list[Array]:
     """Join groups that share matches, or whose outlines overlap by half in both images."""
 
     def one_object(g: Array, h: Array) -> bool:
-        if len(np.intersect1d(g, h)) >= 3:
+        if len(np.intersect1d(g, h)) >= _LEAST_SHARED_MATCHES:
             return True
         hulls = [(geometry.hull(points[g]), geometry.hull(points[h])) for points in (ours, theirs)]
         return all(
@@ -177,18 +200,19 @@ def _merged(groups: list[Array], ours: Array, theirs: Array) -> list[Array]:
     return objects
 
 
-def _without_strays(group: Array, ours: Array, theirs: Array) -> Array:
+def _without_outliers(group: Array, ours: Array, theirs: Array) -> Array:
     """One wrong match that chanced into a full bin would stretch the whole outline."""
-    a, b = geometry.pairs(ours[group]), geometry.pairs(theirs[group])
-    _, agreeing = cv2.estimateAffine2D(a * 1000, b * 1000, ransacReprojThreshold=15)
+    a, b = (geometry.pairs(one[group]) * geometry.NOMINAL_DIAGONAL for one in (ours, theirs))
+    _, agreeing = cv2.estimateAffine2D(a, b, ransacReprojThreshold=_REPROJECTION_PIXELS)
     group = group[agreeing.ravel() > 0]
     if len(group) < LEAST_MATCHES:
         return group
     gaps = KDTree(geometry.pairs(ours[group])).query(geometry.pairs(ours[group]), 3)[0][:, 2]
-    return np.asarray(group[gaps < max(4 * np.median(gaps), 0.03)])
+    return np.asarray(group[gaps < max(_ISOLATED_MEDIANS * np.median(gaps), _ISOLATED_GAP)])
 
 
-def _is_needle(outline: Array) -> bool:
-    """Malinowska's coefficient, 0 for a disc, is over 2."""
-    perimeter = np.abs(outline - np.roll(outline, 1)).sum()
-    return bool(perimeter > 3 * 2 * np.sqrt(np.pi * geometry.area(outline)))
+def _is_sliver(outline: Array) -> bool:
+    """Whether Malinowska's shape coefficient, 0 for a disc, is over `_MOST_ELONGATION`."""
+    perimeter = cv2.arcLength(geometry.pairs(outline), closed=True)
+    disc_perimeter = 2 * np.sqrt(np.pi * geometry.area(outline))
+    return bool(perimeter > (1 + _MOST_ELONGATION) * disc_perimeter)

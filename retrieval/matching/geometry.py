@@ -11,51 +11,80 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors.mops import Keypoints
 
-LEAST_COSINE = 0.65
+LEAST_COSINE = 0.65  # Between the descriptors of two keypoints that may match.
 LEAST_INLIERS = 4
-_MOST_PAIRS = 150
-_FOR_AFFINE, _FOR_PERSPECTIVE = 8, 20
+_MOST_MATCHES = 150
+_SAME_LOOK_COSINE = 0.8  # Inliers more alike than this share one unit of evidence.
+_REFINEMENTS = 3
+
+# A match supports another's pose if that predicts its place to within a share of their distance
+# plus a constant, and if its own turn and scale differ by less than a share.
+_SUPPORT_DISTANCE_SHARE, _SUPPORT_DISTANCE, _SUPPORT_POSE_SHARE = 0.25, 0.01, 0.4
+# An inlier's place and frame are predicted to within these shares of its keypoint's size.
+_INLIER_DISTANCE_SHARE, _INLIER_DISTANCE, _INLIER_FRAME_SHARE = 0.1, 0.004, 0.45
+_CELLS_PER_DIAGONAL = 60  # Each cell of this grid gives at most one inlier.
+
+_LEAST_FOR_AFFINE, _LEAST_FOR_PERSPECTIVE = 8, 20
+NOMINAL_DIAGONAL = 1000  # OpenCV's estimators expect coordinates of the order of pixels.
+_REPROJECTION_PIXELS = 8.0
+_AFFINE_TRIALS, _PERSPECTIVE_TRIALS = 100, 200
+_LEAST_DETERMINANT = 1e-4  # Under this, a map collapses the image or mirrors it.
+
+_GRID_STEPS = 2**22  # float32 holds whole numbers of this size, and their differences, exactly.
+_ON_THE_SIDE = 1e-6  # A cross product this small puts a point on a polygon's side.
+_TINY = 1e-9
+_NOTHING = np.empty(0, complex)
 
 
 @dataclass(frozen=True)
 class Alignment:
-    """A homography from a query into an image, and the keypoints of each that agree with it."""
+    """A homography from a query into an image, and its inliers.
+
+    The query's keypoint `ours[i]` matches the image's keypoint `theirs[i]`.
+    """
 
     matrix: Array
     ours: Array
     theirs: Array
     evidence: float
-    """How many of them look different from each other. A long plain edge counts once."""
+    """The number of inliers, where those that look alike, as along one edge, count once."""
 
 
 def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Alignment | None:
-    """Each pair of like keypoints proposes a turn, a scale and a shift. The best one is refined."""
+    """The homography from `query` into `image`, or None if it has under `least` inliers.
+
+    Each match of two keypoints proposes a pose: a turn, a scale and a shift. The matches that
+    support the best pose give a first map, which is refined by guided matching.
+    """
     if min(len(query), len(image)) < least:
         return None
     cosines = image.vectors @ query.vectors.T
-    mates = cosines.argmax(axis=1)
-    best = cosines[np.arange(len(image)), mates]
-    theirs = np.argsort(-best)[: min(_MOST_PAIRS, np.count_nonzero(best > LEAST_COSINE))]
+    nearest = cosines.argmax(axis=1)
+    best = cosines[np.arange(len(image)), nearest]
+    theirs = np.argsort(-best)[: min(_MOST_MATCHES, np.count_nonzero(best > LEAST_COSINE))]
     if len(theirs) < least:
         return None
-    ours = mates[theirs]
+    ours = nearest[theirs]
     a, b = query.places[ours].astype(np.complex64), image.places[theirs].astype(np.complex64)
     poses = (image.frames[theirs] / query.frames[ours]).astype(np.complex64)
-    reach = b - b[:, None]
-    close = np.abs(poses[:, None] * (a - a[:, None]) - reach) < 0.25 * np.abs(reach) + 0.01
-    support = close & (np.abs(poses - poses[:, None]) < 0.4 * np.abs(poses[:, None]))
+    offsets = b - b[:, None]
+    errors = np.abs(poses[:, None] * (a - a[:, None]) - offsets)
+    close = errors < _SUPPORT_DISTANCE_SHARE * np.abs(offsets) + _SUPPORT_DISTANCE
+    support = close & (
+        np.abs(poses - poses[:, None]) < _SUPPORT_POSE_SHARE * np.abs(poses[:, None])
+    )
     agreeing = support[support.sum(axis=1).argmax()]
     ours, theirs = ours[agreeing], theirs[agreeing]
     if _evidence(image.vectors[theirs]) < least - 1:
         return None
     matrix, alike = None, np.divmod(np.flatnonzero(cosines > LEAST_COSINE), len(query))
-    for _ in range(3):
+    for _ in range(_REFINEMENTS):
         count = len(theirs)
         matrix = _fit(query.places[ours], image.places[theirs]) if count >= least else None
         if matrix is None:
             return None
-        ours, theirs = _guided(query, image, cosines, alike, matrix)
-        if len(theirs) <= count and count < _FOR_AFFINE:
+        ours, theirs = _guided_matches(query, image, cosines, alike, matrix)
+        if len(theirs) <= count and count < _LEAST_FOR_AFFINE:
             break
     assert matrix is not None
     evidence = _evidence(image.vectors[theirs])
@@ -67,24 +96,32 @@ def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Ali
 
 
 def _evidence(vectors: Array) -> float:
-    return float((1 / np.maximum((vectors @ vectors.T > 0.8).sum(axis=1), 1)).sum())
+    """How many descriptors there are, if each counts 1 / the number that look like it."""
+    return float((1 / np.maximum((vectors @ vectors.T > _SAME_LOOK_COSINE).sum(axis=1), 1)).sum())
 
 
 def _fit(ours: Array, theirs: Array) -> Array | None:
-    """The more points there are, the freer the map that they can be trusted with."""
-    a, b, tolerance = pairs(ours) * 1000, pairs(theirs) * 1000, 8.0
-    if len(a) >= _FOR_PERSPECTIVE:
-        matrix, _ = cv2.findHomography(a, b, cv2.RANSAC, tolerance, maxIters=200)
+    """A similarity, an affine map or a homography by RANSAC: the more points, the freer."""
+    a, b = pairs(ours) * NOMINAL_DIAGONAL, pairs(theirs) * NOMINAL_DIAGONAL
+    if len(a) >= _LEAST_FOR_PERSPECTIVE:
+        matrix, _ = cv2.findHomography(
+            a, b, cv2.RANSAC, _REPROJECTION_PIXELS, maxIters=_PERSPECTIVE_TRIALS
+        )
     else:
-        fit = cv2.estimateAffine2D if len(a) >= _FOR_AFFINE else cv2.estimateAffinePartial2D
-        matrix, _ = fit(a, b, ransacReprojThreshold=tolerance, maxIters=100)
+        fit = cv2.estimateAffine2D if len(a) >= _LEAST_FOR_AFFINE else cv2.estimateAffinePartial2D
+        matrix, _ = fit(a, b, ransacReprojThreshold=_REPROJECTION_PIXELS, maxIters=_AFFINE_TRIALS)
         matrix = None if matrix is None else np.vstack([matrix, [0, 0, 1]])
-    if matrix is None or not np.isfinite(matrix).all() or np.linalg.det(matrix) < 1e-4:
+    if (
+        matrix is None
+        or not np.isfinite(matrix).all()
+        or np.linalg.det(matrix) < _LEAST_DETERMINANT
+    ):
         return None
-    return np.asarray(np.diag([1e-3, 1e-3, 1]) @ matrix @ np.diag([1e3, 1e3, 1]))
+    scales = np.array([NOMINAL_DIAGONAL, NOMINAL_DIAGONAL, 1])
+    return np.asarray(np.diag(1 / scales) @ matrix @ np.diag(scales))
 
 
-def _guided(
+def _guided_matches(
     query: Keypoints, image: Keypoints, cosines: Array, alike: tuple[Array, Array], matrix: Array
 ) -> tuple[Array, Array]:
     """One-to-one pairs that look alike, and that the map brings together in place and frame."""
@@ -92,79 +129,116 @@ def _guided(
     places = warp(matrix, query.places)
     frames = warp(matrix, query.places + query.frames) - places
     size = np.abs(image.frames[theirs])
-    fits = np.abs(places[ours] - image.places[theirs]) < 0.004 + 0.1 * size
-    fits &= np.abs(frames[ours] - image.frames[theirs]) < 0.45 * size
+    errors = np.abs(places[ours] - image.places[theirs])
+    fits = errors < _INLIER_DISTANCE + _INLIER_DISTANCE_SHARE * size
+    fits &= np.abs(frames[ours] - image.frames[theirs]) < _INLIER_FRAME_SHARE * size
     ours, theirs = ours[fits], theirs[fits]
     order = np.argsort(-cosines[theirs, ours])
     # One corner found on several levels is one piece of evidence.
-    spots = np.round(image.places[theirs[order]] * 60)
-    first = order[np.unique(spots, return_index=True)[1]]
+    cells = np.round(image.places[theirs[order]] * _CELLS_PER_DIAGONAL)
+    first = order[np.unique(cells, return_index=True)[1]]
     return ours[first], theirs[first]
 
 
 def warp(matrix: Array, points: Array) -> Array:
+    """Where the 3 × 3 homography `matrix` takes each of `points`."""
     x, y, depth = matrix @ np.array([points.real, points.imag, np.ones(len(points))])
-    return np.asarray((x + 1j * y) / np.where(np.abs(depth) < 1e-9, 1e-9, depth))
+    return np.asarray((x + 1j * y) / np.where(np.abs(depth) < _TINY, _TINY, depth))
 
 
 def pairs(points: Array) -> Array:
+    """Complex `points` as float32 rows of (x, y), which OpenCV takes."""
     return np.column_stack([points.real, points.imag]).astype(np.float32)
 
 
 def frame(width: float, height: float) -> Array:
-    """An image's corners."""
+    """The corners of an image of `width` × `height`, clockwise from the top left."""
     return np.asarray(
         np.array([0, width, width + 1j * height, 1j * height]) / np.hypot(width, height)
     )
 
 
 def hull(points: Array) -> Array:
-    return np.asarray(cv2.convexHull(pairs(points)).reshape(-1, 2) @ np.array([1, 1j]))
+    """The corners of the convex hull of `points`."""
+    return _points(cv2.convexHull(pairs(points)))
 
 
 def area(polygon: Array) -> float:
-    return abs(float((polygon.conj() * np.roll(polygon, -1)).imag.sum())) / 2
-
-
-def clip(polygon: Array, sides: Array) -> Array:
-    """The part of a convex polygon where a·x + b·y + c ≥ 0, for each row (a, b, c) of `sides`."""
-    for a, b, c in sides:
-        heights, kept = a * polygon.real + b * polygon.imag + c, []
-        for i in range(len(polygon)):
-            if (heights[i - 1] >= 0) != (heights[i] >= 0):
-                share = heights[i - 1] / (heights[i - 1] - heights[i])
-                kept.append(polygon[i - 1] + share * (polygon[i] - polygon[i - 1]))
-            if heights[i] >= 0:
-                kept.append(polygon[i])
-        polygon = np.array(kept, complex)
-    return polygon
+    """The area of a simple polygon, or 0 if it has under three corners."""
+    return cv2.contourArea(pairs(polygon)) if len(polygon) >= 3 else 0.0
 
 
 def overlap(matrix: Array, ours: Array, theirs: Array) -> Array:
-    """What of the convex polygon `theirs` the map covers with `ours`. Safe past the horizon."""
-    along = np.roll(ours, -1) - ours
-    sides = np.column_stack(
-        [-along.imag, along.real, (along.imag * ours.real - along.real * ours.imag)]
-    )
-    inward = np.sign(sides[0] @ [ours.mean().real, ours.mean().imag, 1])
-    return clip(theirs, inward * sides @ np.linalg.inv(matrix))
+    """The corners of what the convex polygon `theirs` shares with `ours`, once that is warped.
+
+    `matrix` is a homography from the plane of `ours` to that of `theirs`. Any part of `ours` past
+    its horizon, where a point's depth (its third homogeneous coordinate) is negative, is left out.
+    """
+    inverse_depth = _depths(np.linalg.inv(matrix), theirs).max()
+    if inverse_depth <= 0:
+        return _NOTHING
+    # No point at a depth under 1 / inverse_depth lands in `theirs`, so a cut at half of that
+    # loses nothing, and leaves a polygon whose image is bounded and convex.
+    return _intersection(warp(matrix, _deeper_than(0.5 / inverse_depth, matrix, ours)), theirs)
 
 
 def shared_area(a: Array, b: Array) -> float:
-    """Of two convex polygons."""
-    return area(overlap(np.eye(3), a, b)) if min(len(a), len(b)) >= 3 else 0.0
+    """The area that the convex polygons `a` and `b` have in common."""
+    return area(_intersection(a, b))
+
+
+def _depths(matrix: Array, points: Array) -> Array:
+    return np.asarray(matrix[2, 0] * points.real + matrix[2, 1] * points.imag + matrix[2, 2])
+
+
+def _deeper_than(least: float, matrix: Array, polygon: Array) -> Array:
+    """The part of a convex polygon whose depth under a homography is at least `least`."""
+    margins = _depths(matrix, polygon) - least
+    if margins.min() >= 0:
+        return polygon
+    if margins.max() <= 0:
+        return _NOTHING
+    # A rectangle that stands on the cut, and is larger than the polygon, serves as the half-plane.
+    gradient = complex(*matrix[2, :2])
+    on_cut = polygon[0] - margins[0] / gradient.conjugate()
+    deeper = gradient / abs(gradient) * 2 * np.abs(polygon - polygon[0]).max()
+    return _intersection(polygon, on_cut + deeper * np.array([-1j, 1 - 1j, 1 + 1j, 1j]))
+
+
+def _intersection(a: Array, b: Array) -> Array:
+    """The corners of what two convex polygons share.
+
+    OpenCV often goes wrong where two sides nearly coincide, as a copy's do with its original's.
+    On whole numbers its tests of orientation are exact, so the corners are rounded to a fine grid.
+    """
+    if min(len(a), len(b)) < 3:
+        return _NOTHING
+    scale = _GRID_STEPS / max(np.abs(a).max(), np.abs(b).max(), _TINY)
+    first, second = (cv2.convexHull(np.rint(pairs(one * scale))) for one in (a, b))
+    if min(len(first), len(second)) < 3:
+        return _NOTHING
+    shared, corners = cv2.intersectConvexConvex(first, second)
+    return _points(corners) / scale if shared > 0 else _NOTHING
+
+
+def _points(coordinates: Array) -> Array:
+    return np.asarray(coordinates.reshape(-1, 2) @ np.array([1, 1j]))
 
 
 def iou(a: Array, b: Array) -> float:
+    """Intersection over union, of the convex polygons `a` and `b`."""
     shared = shared_area(a, b)
     return shared / max(area(a) + area(b) - shared, 1e-12)
 
 
 def inside(points: Array, polygon: Array) -> Array:
+    """A mask of the `points` that lie in or on the convex `polygon`."""
     turns = ((np.roll(polygon, -1) - polygon).conj() * (points[:, None] - polygon)).imag
-    return np.asarray((turns >= -1e-6).all(axis=1) | (turns <= 1e-6).all(axis=1))
+    return np.asarray((turns >= -_ON_THE_SIDE).all(axis=1) | (turns <= _ON_THE_SIDE).all(axis=1))
 
 
 def in_pixels(polygon: Array, width: int, height: int) -> list[tuple[float, float]]:
+    """The corners of `polygon` as (x, y), in an image of `width` × `height` pixels."""
     corners = (polygon * np.hypot(width, height)).tolist()
+    # Adding 0.0 turns −0.0 into 0.0.
     return [(round(corner.real, 1) + 0.0, round(corner.imag, 1) + 0.0) for corner in corners]

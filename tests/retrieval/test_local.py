@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageOps
+from skimage import data
 from skimage.draw import polygon2mask
 from support import PHOTOS, draw_files, drawing, names, photo
 
@@ -16,7 +17,6 @@ from nearpix.retrieval.descriptors.mops import Keypoints
 from nearpix.retrieval.matching import geometry, inverted_file
 from nearpix.retrieval.matching.fragments import affine_maps, decompose
 from nearpix.retrieval.search import locate
-from nearpix.retrieval.sources import samples
 
 seeds = st.integers(0, 2**32)
 
@@ -82,6 +82,42 @@ def test_polygon_overlap_is_that_of_their_pixels(seed):
     a, b = (geometry.hull(random.uniform(0, 300, (6, 2)) @ np.array([1, 1j])) for _ in range(2))
     masks = [polygon2mask((300, 300), geometry.pairs(p)) for p in (a, b[::-1])]
     assert geometry.shared_area(a, b[::-1]) == pytest.approx((masks[0] & masks[1]).sum(), abs=60)
+
+
+@pytest.mark.parametrize("error", [0, 1e-16, 1e-9, 1e-7, 1e-6, 1e-5, 1e-4])
+def test_a_frame_overlaps_itself_wholly_under_a_map_that_is_nearly_the_identity(error):
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        frame = geometry.frame(*random.integers(100, 600, 2))
+        shared = geometry.overlap(np.eye(3) + error * random.normal(size=(3, 3)), frame, frame)
+        assert geometry.area(shared) == pytest.approx(frame[2].real * frame[2].imag, abs=1e-3)
+
+
+def test_the_overlap_holds_nothing_from_past_the_horizon():
+    random, ours, theirs = np.random.default_rng(0), geometry.frame(4, 3), geometry.frame(3, 4)
+    x, y = (np.mgrid[:150, :200].reshape(2, -1) + 0.5) / 250
+    crossings = 0
+    for _ in range(200):
+        matrix = np.eye(3) + random.normal(size=(3, 3)) * [[0.4], [0.4], [2]]
+        u, v, w = np.linalg.solve(matrix, [x, y, np.ones(len(x))])
+        covered = (w > 0) & (u > 0) & (u < 0.8 * w) & (v > 0) & (v < 0.6 * w)
+        shared = geometry.overlap(matrix, ours, theirs)
+        assert geometry.area(shared) == pytest.approx(covered.sum() / 250**2, abs=2e-3)
+        depths = matrix[2] @ [ours.real, ours.imag, np.ones(4)]
+        crossings += depths.min() < 0 < depths.max() and covered.any()
+    assert crossings > 20
+
+
+def test_points_lines_and_distant_polygons_share_no_area():
+    square = geometry.frame(1, 1)
+    for other in (
+        square[:0],
+        square[:2],
+        np.zeros(3, complex),
+        np.arange(3) / 4 + 0.1j,
+        square + 5,
+    ):
+        assert geometry.shared_area(square, other) == geometry.iou(other, square) == 0
 
 
 @pytest.mark.parametrize("name", PHOTOS[:4])
@@ -228,7 +264,7 @@ def test_leaving_out_hopeless_votes_changes_no_others(album):
 
 
 def test_a_like_silhouette_is_not_a_shared_object(tmp_path, monkeypatch):
-    horse = np.asarray(Image.open(samples.folder() / "horse.png").convert("L"))
+    horse = data.horse().astype(np.uint8) * 255
     y, x = np.indices(horse.shape, np.float32)
     for name, amount in zip(PHOTOS, (0, 5), strict=False):
         moved = x + amount * np.sin(y / 12), y + amount * np.sin(x / 12)
