@@ -23,13 +23,20 @@ class Annotated:
     truth: Array
 
     def keep(self, images: Array) -> "Annotated":
+        """Only the `images` at these places."""
         return Annotated(
             self.root, [self.paths[i] for i in images], self.classes, self.truth[images]
         )
 
 
 def training_set(place: Path, per_class: int | None = None, seed: int = 0) -> Annotated:
-    """VOC's training split, or all of any other data set."""
+    """VOC's training split, or all of any other data set.
+
+    Args:
+        place: The data set's folder, or its CSV of labels.
+        per_class: If given, draw at most this many images of each class.
+        seed: For that draw.
+    """
     if (lists := _voc_lists(place)) is not None:
         return _voc(lists, _splits(lists)[0], per_class, seed)
     data = datasets.load(place)
@@ -43,23 +50,23 @@ def training_set(place: Path, per_class: int | None = None, seed: int = 0) -> An
 
 
 def halves(place: Path, per_class: int | None = None, seed: int = 0) -> tuple[Annotated, Annotated]:
-    """VOC's own two splits, or else a seeded half of each class for each."""
+    """Training and test images: VOC's own two splits, or else a seeded half of each class.
+
+    The parameters are those of `training_set`.
+    """
     whole = training_set(place, per_class, seed)
     if (lists := _voc_lists(place)) is not None:
         if (split := _splits(lists)[1]) is None:
             raise NearpixError(
                 f"{lists} has no CLASS_test.txt, nor both CLASS_train.txt and CLASS_val.txt"
             )
-        training, testing = (
-            _voc(lists, "train", per_class, seed) if split == "val" else whole,
-            _voc(lists, split, None, seed),
-        )
+        training = _voc(lists, "train", per_class, seed) if split == "val" else whole
+        testing = _voc(lists, split, None, seed)
         if training.classes != testing.classes:
             raise NearpixError(f"the two splits in {lists} list different classes")
         # An image in both would flatter the result.
-        return training, testing.keep(
-            np.flatnonzero([path not in set(training.paths) for path in testing.paths])
-        )
+        seen = set(training.paths)
+        return training, testing.keep(np.flatnonzero([path not in seen for path in testing.paths]))
     random = np.random.default_rng(seed)
     first = np.sort(
         np.concatenate(
@@ -84,6 +91,7 @@ def _voc_lists(place: Path) -> Path | None:
 
 
 def _splits(lists: Path) -> tuple[str, str | None]:
+    """The names of the split to train on, and of the one to test on if there is one."""
     present = {
         split for split in ("trainval", "train", "val", "test") if any(lists.glob(f"*_{split}.txt"))
     }
@@ -94,6 +102,7 @@ def _splits(lists: Path) -> tuple[str, str | None]:
 
 
 def _voc(lists: Path, split: str, per_class: int | None, seed: int) -> Annotated:
+    """One split, from lines such as `000012 -1` in a file for each class."""
     base = lists.parent.parent if lists.name == "Main" else lists.parent
     root = next(
         (base / name for name in ("JPEGImages", "PNGImages") if (base / name).is_dir()),

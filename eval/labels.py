@@ -2,6 +2,7 @@
 
 import csv
 import io
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,10 +19,9 @@ Row = tuple[int, list[str]]
 
 
 def find_table(root: Path, paths: Sequence[Path]) -> Path | None:
-    """The CSV beside the images, in `root` or in the one folder that holds them all."""
-    for folder in dict.fromkeys(
-        [root, *([paths[0].parent] * (paths[0].parent == paths[-1].parent))]
-    ):
+    """The CSV in `root`, or in the one folder that holds all the sorted `paths`, if any."""
+    in_one_folder = paths[0].parent == paths[-1].parent
+    for folder in dict.fromkeys([root, paths[0].parent] if in_one_folder else [root]):
         tables = sorted(
             path
             for path in folder.iterdir()
@@ -36,19 +36,20 @@ def find_table(root: Path, paths: Sequence[Path]) -> Path | None:
 
 
 def read(table: Path, root: Path, paths: Sequence[Path]) -> dict[Path, str]:
-    """Each listed image's label. Labels that differ only in case or spacing are one class."""
+    """The label of each image that the CSV `table` lists, among the `paths` under `root`.
+
+    Labels that differ only in case or spacing are one class.
+    """
     names = Names(root, paths)
     rows, file_column = _rows(table, names)
     first = next(i for i, (_, cells) in enumerate(rows) if _is_entry(cells[file_column], names))
-    label_column = _label_column(
-        table, rows[first - 1][1] if first else None, rows[first:], file_column
-    )
     heading = rows[first - 1][1] if first else None
-    # A title above the data is no heading: it leaves the labels' column empty.
+    label_column = _label_column(table, heading, rows[first:], file_column)
+    # Headings limit a row's width. A line that leaves either column empty is only a title.
     width = (
         1 + max(i for i, title in enumerate(heading) if title)
         if heading and heading[label_column] and heading[file_column]
-        else MOST_BYTES
+        else sys.maxsize
     )
     labelled: dict[Path, str] = {}
     spellings: dict[str, str] = {}
@@ -93,7 +94,8 @@ def _rows(table: Path, names: Names) -> tuple[list[Row], int]:
             continue
         width = max((len(cells) for _, cells in rows), default=0)
         rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
-        # Counting distinct names, and suffixes, keeps a column of numbers from passing for files.
+        # Labels such as 1 and 2 can also be the names of images. They lose to the real names,
+        # because a repeated cell counts once, and a name with a suffix counts twice.
         cells = {(i, cell) for _, cells in rows for i, cell in enumerate(cells)}
         hits = Counter[int]()
         for column, cell in cells:
@@ -114,6 +116,7 @@ def _is_entry(cell: str, names: Names) -> bool:
 
 
 def _label_column(table: Path, heading: list[str] | None, rows: list[Row], file_column: int) -> int:
+    """The only column with a heading such as "label", or else the only other column."""
     if not any(cell for _, cells in rows for i, cell in enumerate(cells) if i != file_column):
         raise NearpixError(f"{table} names images but gives no labels")
     others = sorted(

@@ -1,4 +1,7 @@
-"""Scores of one ranking, as trec_eval defines them, and their uncertainty."""
+"""Scores of one ranking, as trec_eval defines them, and their uncertainty.
+
+`relevant` says of each image in a full ranking, from the best down, whether it is a right answer.
+"""
 
 import numpy as np
 
@@ -6,6 +9,8 @@ from nearpix.index.arrays import Array
 
 CUTS = (1, 5, 10, 20, 50, 100)
 RECALL_LEVELS = np.linspace(0, 1, 21)
+CONFIDENCE, RESAMPLES = 0.95, 1000
+_MOST_DRAWN_AT_ONCE = 1 << 20  # Values, of 16 bytes each with their indices.
 
 
 def average_precision(relevant: Array) -> float:
@@ -25,10 +30,20 @@ def interpolated_precision(relevant: Array) -> Array:
 
 
 def interval(values: Array, seed: int) -> tuple[float, float]:
-    """The mean's 95% interval, from 1,000 bootstrap samples of the queries."""
-    random = np.random.default_rng(seed)
-    means = [random.choice(values, len(values)).mean() for _ in range(1000)]
-    low, high = np.percentile(means, [2.5, 97.5])
+    """The percentile bootstrap's interval for the mean of `values`, with draws from `seed`."""
+    from scipy.stats import bootstrap
+
+    if values.min() == values.max():  # SciPy refuses a single value.
+        return float(values[0]), float(values[0])
+    low, high = bootstrap(
+        (values,),
+        np.mean,
+        n_resamples=RESAMPLES,
+        batch=max(1, _MOST_DRAWN_AT_ONCE // len(values)),
+        confidence_level=CONFIDENCE,
+        method="percentile",
+        random_state=np.random.default_rng(seed),
+    ).confidence_interval
     return float(low), float(high)
 
 

@@ -7,36 +7,41 @@ from pathlib import Path
 
 
 def folded(text: str) -> str:
-    """Text without the differences that a reader cannot see, or would not count."""
+    """`text` in one case and one Unicode form, without invisible characters or extra spaces."""
     # Under an ASCII locale, a file's UTF-8 name arrives as escaped bytes.
     text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
     letters = unicodedata.normalize("NFKC", text)
-    seen = (letter for letter in letters if unicodedata.category(letter) != "Cf")
-    return " ".join("".join(seen).casefold().split())
+    visible = (letter for letter in letters if unicodedata.category(letter) != "Cf")
+    return " ".join("".join(visible).casefold().split())
 
 
 class Names:
-    """A name is any end of a path, with or without its suffix, and with either kind of slash."""
+    """Looks up the `paths` under `root` by name.
+
+    A name is any end of a path, with or without its suffix, and with either kind of slash.
+    """
 
     def __init__(self, root: Path, paths: Sequence[Path]) -> None:
         self._exact = {name: p for p in paths for name in (str(p), p.relative_to(root).as_posix())}
-        self._whole: dict[str, list[Path]] = defaultdict(list)
-        self._ends: dict[str, list[Path]] = defaultdict(list)
+        self._by_folded_path: dict[str, list[Path]] = defaultdict(list)
+        self._by_ending: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
-            self._whole[folded(path.relative_to(root).as_posix())].append(path)
+            self._by_folded_path[folded(path.relative_to(root).as_posix())].append(path)
             parts = folded(path.relative_to(root.parent).as_posix()).split("/")
             for end in ("/".join(parts[start:]) for start in range(len(parts))):
-                self._ends[end].append(path)
-                self._ends[end.rpartition(".")[0]].append(path)
+                self._by_ending[end].append(path)
+                self._by_ending[end.rpartition(".")[0]].append(path)
 
     def find(self, name: str) -> list[Path]:
-        """Every image that the name could mean."""
+        """Every image that `name` could mean."""
         if name in self._exact:
             return [self._exact[name]]
         name = folded(name).replace("\\", "/").removeprefix("./")
         # The whole path may come from another machine, where the data lay elsewhere.
         parts = name.split("/")
-        foreign = name.startswith("/") or ":" in parts[0]
-        tails = ("/".join(parts[start:]) for start in range(len(parts) if foreign else 1))
-        whole = next((self._whole[tail] for tail in tails if tail in self._whole), None)
-        return whole or self._ends.get(name, [])
+        absolute = name.startswith("/") or ":" in parts[0]
+        tails = ("/".join(parts[start:]) for start in range(len(parts) if absolute else 1))
+        whole = next(
+            (self._by_folded_path[tail] for tail in tails if tail in self._by_folded_path), None
+        )
+        return whole or self._by_ending.get(name, [])

@@ -22,12 +22,17 @@ _LIBRARIES = (
 
 
 def check_folder(folder: Path) -> None:
-    """A report may replace an earlier one, but nothing else."""
+    """Refuse a `folder` that holds anything but an earlier report."""
     if folder.exists() and not (folder / RECORD).is_file() and any(folder.iterdir()):
         raise NearpixError(f"{folder} holds other files; give --report a new or empty folder")
 
 
 class Page:
+    """A report being written. It replaces any earlier one in `folder`.
+
+    `title` heads the page. `record` says how the run was made, and is saved as `RECORD`.
+    """
+
     def __init__(self, folder: Path, title: str, record: Mapping[str, Any]) -> None:
         check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -41,22 +46,26 @@ class Page:
         self._write_record()
 
     def file(self, name: str) -> Path:
-        """The path for one more of the report's files."""
+        """The path for one more of the report's files, called `name`."""
         self._files.append(name)
         return self.folder / name
 
     def csv(self, name: str, header: list[str], rows: list[list[Any]]) -> None:
+        """Write `header` and `rows` to the file `name`."""
         with open(self.file(name), "w", encoding="utf-8", newline="") as file:
             write_csv(file, [header, *rows])
 
     def table(self, heading: str, note: str, header: list[str], rows: list[list[Any]]) -> None:
+        """Add a section with `heading` and `note`, which shows `rows` under `header`."""
         self._sections.append({"heading": heading, "note": note, "header": header, "rows": rows})
 
     def picture(self, heading: str, note: str, name: str, picture: Image.Image) -> None:
+        """Add a section with `heading` and `note`, which shows `picture`, saved as `name`."""
         pictures.save(picture, self.file(name))
         self._sections.append({"heading": heading, "note": note, "picture": name})
 
     def finish(self) -> Path:
+        """Write the page, and return its path."""
         template = resources.files("nearpix.eval").joinpath("page.html").read_text("utf-8")
         html = (
             jinja2.Environment(autoescape=True)

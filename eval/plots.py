@@ -19,14 +19,19 @@ from nearpix.retrieval.text import printable
 
 CONFUSION_DEPTH = 10
 WORST_QUERIES = 6
-_MOST_NAMED_CLASSES = 120
+_RESULTS_SHOWN = 5
+# With more classes than these, a confusion matrix has no numbers, small names, and then no names.
+_MOST_NUMBERED_CLASSES, _MOST_LARGE_NAMES, _MOST_NAMED_CLASSES = 15, 30, 120
+_LEAST_PRINTED_SHARE = 0.005  # Less would print as 0.00.
+_LINE_COLOURS = 10  # Matplotlib's colours repeat after this many, so the dashes change.
+_LONGEST_NAME = 60
 
 
 def curves(lines: Sequence[tuple[str, Array, Array]], x: str, y: str) -> Image.Image:
-    """Named lines in the unit square."""
+    """Plot `lines` of (name, xs, ys) in the unit square, on axes labelled `x` and `y`."""
     figure, axes = _figure(7, 4.5)
     drawn = [
-        axes.plot(xs, ys, linestyle=("-", "--", ":")[i // 10 % 3])[0]
+        axes.plot(xs, ys, linestyle=("-", "--", ":")[i // _LINE_COLOURS % 3])[0]
         for i, (_, xs, ys) in enumerate(lines)
     ]
     axes.set(xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1.02))
@@ -36,6 +41,7 @@ def curves(lines: Sequence[tuple[str, Array, Array]], x: str, y: str) -> Image.I
 
 
 def precision_recall(all_scores: Sequence[Scores]) -> Image.Image:
+    """The mean curve of interpolated precision, for each ranking in `all_scores`."""
     lines = [
         (s.system.name, metrics.RECALL_LEVELS, s.column("curve").mean(axis=0)) for s in all_scores
     ]
@@ -53,6 +59,7 @@ def confusion_counts(scores: Scores) -> Array:
 
 
 def confusion(scores: Scores) -> Image.Image:
+    """The confusion matrix of `scores`, with each row as shares."""
     counts, names = confusion_counts(scores), [_plain(name) for name in scores.data.classes]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = min(4.5 + 0.09 * len(names), 14)
@@ -62,11 +69,11 @@ def confusion(scores: Scores) -> Image.Image:
     )
     axes.set(xlabel="class of the first results", ylabel="class of the query")
     if len(names) <= _MOST_NAMED_CLASSES:
-        size = 9 if len(names) <= 30 else 6
+        size = 9 if len(names) <= _MOST_LARGE_NAMES else 6
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=size)
         axes.set_yticks(range(len(names)), names, fontsize=size)
-    if len(names) <= 15:
-        for row, column in np.argwhere(shares >= 0.005):
+    if len(names) <= _MOST_NUMBERED_CLASSES:
+        for row, column in np.argwhere(shares >= _LEAST_PRINTED_SHARE):
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(
                 column,
@@ -81,12 +88,13 @@ def confusion(scores: Scores) -> Image.Image:
 
 
 def worst_queries(scores: Scores) -> Image.Image:
+    """A sheet of the queries in `scores` with the lowest AP, each with its first results."""
     data = scores.data
 
     def tile(image: int, title: str, frame: str) -> Tile:
         try:
             small: bytes | Image.Image = describe(data.paths[image]).thumbnail.tobytes()
-        except ImageError:  # A rival may have a vector for a file that we cannot read.
+        except ImageError:  # Imported vectors may cover a file that nearpix cannot read.
             small = Image.new("RGB", (8, 8), pictures.FAINT)
         return Tile(small, title + data.classes[data.labels[image]], data.name(image), frame)
 
@@ -94,7 +102,8 @@ def worst_queries(scores: Scores) -> Image.Image:
     for answer in sorted(scores.answers, key=lambda a: a.average_precision)[:WORST_QUERIES]:
         right = data.labels == data.labels[answer.query]
         found = [
-            tile(i, "", pictures.GREEN if right[i] else pictures.RED) for i in answer.ranking[:5]
+            tile(i, "", pictures.GREEN if right[i] else pictures.RED)
+            for i in answer.ranking[:_RESULTS_SHOWN]
         ]
         rows.append(
             [tile(answer.query, f"AP {answer.average_precision:.2f}: ", pictures.BLUE), *found]
@@ -115,4 +124,4 @@ def _rendered(figure: Figure) -> Image.Image:
 
 def _plain(text: str) -> str:
     """Matplotlib would read text between dollar signs as a formula."""
-    return printable(text)[:60].replace("$", r"\$")
+    return printable(text)[:_LONGEST_NAME].replace("$", r"\$")

@@ -20,18 +20,23 @@ CS = (0.5, 4.0, 32.0, 256.0)
 GAMMAS = (0.125, 0.5, 2.0)  # As multiples of 1 / the mean squared distance.
 # Learned probes separate classes so well that validation cannot tell settings apart.
 LEARNED_C, LEARNED_GAMMA = 4.0, 1.0
+SPARSE_MACHINES_PER_BIT = 15  # A sparse random code has 15·log₂(classes) columns.
 
 
 def train(
     images: Sequence[Source], labels: Sequence[str | Collection[str]], recipe: Recipe | None = None
 ) -> Model:
-    """Each image has one label, or a collection of all that it shows."""
+    """Train a classifier.
+
+    Args:
+        images: Paths, files' bytes, arrays or Pillow images.
+        labels: For each image, its class, or a collection of all the classes that it shows.
+        recipe: How an image becomes a vector, and the SVMs' settings. By default, `Recipe()`.
+    """
     if len(images) != len(labels):
         raise UsageError(f"there are {len(images)} images, but labels for {len(labels)}")
-    recipe, shown = (
-        recipe or Recipe(),
-        [{one} if isinstance(one, str) else set(one) for one in labels],
-    )
+    recipe = recipe or Recipe()
+    shown = [{one} if isinstance(one, str) else set(one) for one in labels]
     classes = sorted(set().union(*shown))
     truth = np.array([[1 if name in names else -1 for name in classes] for names in shown])
     check(truth, classes, recipe)
@@ -39,7 +44,13 @@ def train(
 
 
 def check(truth: Array, classes: Sequence[str], recipe: Recipe) -> None:
-    """`truth` is (images, classes): 1 for shown, −1 for not shown, and 0 for left out."""
+    """Raise `NearpixError` unless `recipe` can be trained on these examples.
+
+    Args:
+        truth: (images, classes): 1 for shown, −1 for not shown, and 0 for left out.
+        classes: The name of each column of `truth`.
+        recipe: It says whether cross-validation, which needs more examples, will run.
+    """
     if not len(classes) or len(truth) > MOST_IMAGES:
         raise NearpixError(f"training takes up to {MOST_IMAGES:,} labelled images")
     least = 1 if recipe.c and recipe.gamma else FOLDS
@@ -54,31 +65,36 @@ def check(truth: Array, classes: Sequence[str], recipe: Recipe) -> None:
 
 
 def fit(read: Reader, truth: Array, classes: Sequence[str], recipe: Recipe) -> Model:
+    """Train on images that are already described.
+
+    `read` gives their stored descriptions. The other parameters are those of `check`.
+    """
     check(truth, classes, recipe)
     fitted = recipe.fit(read)
     vectors = recipe.vectors(read, fitted)
     distances = squared_distances(vectors, vectors)
     code = output_code(len(classes), recipe.codes)
     targets = truth if code is None else code[truth.argmax(axis=1)]
-    learned, typical = recipe.name == "learned", max(float(distances.mean()), 1e-9)
+    learned, mean_distance = recipe.name == "learned", max(float(distances.mean()), 1e-9)
     cs = [recipe.c] if recipe.c else [LEARNED_C] if learned else CS
     gammas = (
         [recipe.gamma]
         if recipe.gamma
-        else np.array([LEARNED_GAMMA] if learned else GAMMAS) / typical
+        else np.array([LEARNED_GAMMA] if learned else GAMMAS) / mean_distance
     )
 
-    duals, (biases, chosen, merits) = np.zeros(targets.shape), np.full((3, targets.shape[1]), -1.0)
-    outputs = np.empty(targets.shape)
+    duals, outputs = np.zeros(targets.shape), np.empty(targets.shape)
+    biases, chosen_gammas, best_aucs = np.full((3, targets.shape[1]), -1.0)
+    has_choice = len(cs) * len(gammas) > 1
     for gamma in gammas:
         kernel = np.exp(-gamma * distances.astype(float))
         for machine, column in enumerate(targets.T):
             rows = np.flatnonzero(column)
-            part, wanted = kernel if column.all() else kernel[np.ix_(rows, rows)], column[rows]
-            merit, c = _validate(part, wanted, cs) if len(cs) * len(gammas) > 1 else (0, cs[0])
-            if merit > merits[machine]:
-                duals[rows, machine], biases[machine] = _svm(part, wanted, c)
-                chosen[machine], merits[machine] = gamma, merit
+            part, sides = kernel if column.all() else kernel[np.ix_(rows, rows)], column[rows]
+            auc, c = _cross_validate(part, sides, cs) if has_choice else (0, cs[0])
+            if auc > best_aucs[machine]:
+                duals[rows, machine], biases[machine] = _svm(part, sides, c)
+                chosen_gammas[machine], best_aucs[machine] = gamma, auc
                 outputs[:, machine] = kernel @ duals[:, machine] + biases[machine]
     decoding = (
         np.eye(len(classes)) if code is None else loss_weighted(code, outputs, truth.argmax(axis=1))
@@ -92,27 +108,39 @@ def fit(read: Reader, truth: Array, classes: Sequence[str], recipe: Recipe) -> M
         vectors[used],
         duals[used],
         biases,
-        chosen,
+        chosen_gammas,
         decoding,
     )
 
 
 def output_code(classes: int, kind: str | None) -> Array | None:
-    """(classes, machines) of 1, −1 and 0: the side that each machine puts each class on."""
+    """(classes, machines) of 1, −1 and 0: the side that each machine puts each class on.
+
+    `classes` is their number. `kind` is "one-vs-one", "sparse", or None for no code.
+    """
     if kind is None:
         return None
-    single = np.eye(classes, dtype=int)
+    identity = np.eye(classes, dtype=int)
     if kind == "one-vs-one":
-        return np.column_stack([a - b for a, b in itertools.combinations(single, 2)])
-    # Random thirds, with one class forced to each side in turn, so that none is ever left out.
-    count = max(classes, math.ceil(15 * math.log2(classes)))
+        return np.column_stack([a - b for a, b in itertools.combinations(identity, 2)])
+    # 1, −1 and 0 are equally likely. Each machine then has one class forced to each side, in
+    # turn, so that no machine has an empty side and no class goes unused.
+    count = max(classes, math.ceil(SPARSE_MACHINES_PER_BIT * math.log2(classes)))
     code, machines = np.random.default_rng(0).integers(-1, 2, (classes, count)), np.arange(count)
     code[machines % classes, machines], code[(machines + 1) % classes, machines] = 1, -1
     return np.unique(code, axis=1)
 
 
 def loss_weighted(code: Array, outputs: Array, labels: Array) -> Array:
-    """Escalera, eqs. 5 to 7 with a linear loss: a machine counts as often as it was right."""
+    """The decoding matrix, in which a machine counts for a class as often as it was right.
+
+    These are Escalera's eqs. 5 to 7, with a linear loss.
+
+    Args:
+        code: (classes, machines), from `output_code`.
+        outputs: (images, machines): the decision values for the training images.
+        labels: Each image's class, as a row of `code`.
+    """
     right = np.sign(outputs) == code[labels]
     performance = np.array([right[labels == label].mean(axis=0) for label in range(len(code))])
     return np.asarray(code * performance / np.maximum(performance.sum(axis=1, keepdims=True), 1e-9))
@@ -122,31 +150,28 @@ def _is_exclusive(truth: Array) -> bool:
     return bool(((truth > 0).sum(axis=1) == 1).all())
 
 
-def _validate(kernel: Array, wanted: Array, cs: Sequence[float]) -> tuple[float, float]:
+def _cross_validate(kernel: Array, sides: Array, cs: Sequence[float]) -> tuple[float, float]:
     """The best cross-validated AUC, and its C. Accuracy would reward saying no to a rare class."""
-    folds = np.empty(len(wanted), int)
-    folds[np.lexsort((np.random.default_rng(0).random(len(wanted)), wanted))] = (
-        np.arange(len(wanted)) % FOLDS
-    )
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import StratifiedKFold
+
     aucs = np.zeros(len(cs))
-    for held in (folds == fold for fold in range(FOLDS)):
-        inner, outer = kernel[np.ix_(~held, ~held)], kernel[np.ix_(held, ~held)]
+    for taught, held in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(sides, sides):
+        training, testing = kernel[np.ix_(taught, taught)], kernel[np.ix_(held, taught)]
         for place, c in enumerate(cs):
-            outputs = outer @ _svm(inner, wanted[~held], c)[0]
-            aucs[place] += (
-                np.mean(outputs[wanted[held] > 0, None] > outputs[wanted[held] < 0]) / FOLDS
-            )
+            outputs = testing @ _svm(training, sides[taught], c)[0]
+            aucs[place] += roc_auc_score(sides[held], outputs) / FOLDS
     return float(aucs.max()), cs[int(aucs.argmax())]
 
 
-def _svm(kernel: Array, wanted: Array, c: float) -> tuple[Array, float]:
+def _svm(kernel: Array, sides: Array, c: float) -> tuple[Array, float]:
     """A dual coefficient for every image, and the bias."""
     import sklearn
     from sklearn.svm import SVC
 
-    sizes = {side: len(wanted) / (2 * np.count_nonzero(wanted == side)) for side in (-1, 1)}
+    balance = {side: len(sides) / (2 * np.count_nonzero(sides == side)) for side in (-1, 1)}
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        machine: Any = SVC(C=c, kernel="precomputed", class_weight=sizes).fit(kernel, wanted)
-    duals = np.zeros(len(wanted))
+        machine: Any = SVC(C=c, kernel="precomputed", class_weight=balance).fit(kernel, sides)
+    duals = np.zeros(len(sides))
     duals[machine.support_] = machine.dual_coef_[0]
     return duals, float(machine.intercept_[0])
