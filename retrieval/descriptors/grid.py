@@ -11,7 +11,7 @@ from nearpix.index.arrays import Array
 
 @dataclass(frozen=True)
 class Grid:
-    """An RGB image cut into whole patches."""
+    """The image `rgb`, which holds a whole number of patches of side `patch`."""
 
     rgb: Array
     patch: int
@@ -34,6 +34,6 @@ class Grid:
 
 
 def cut(rgb: Array, patch: int) -> Grid:
-    """Lay the grid from the top left corner, and drop the pixels that fill no whole patch."""
+    """Cut `rgb` into squares of side `patch` from the top left, and drop what is left over."""
     height, width = (side - side % patch for side in rgb.shape[:2])
     return Grid(rgb[:height, :width].copy(), patch)

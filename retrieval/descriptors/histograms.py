@@ -18,10 +18,23 @@ _UNIFORM = np.array(
     [(code ^ (code >> 1 | code << 7 & 255)).bit_count() <= 2 for code in range(256)]
 )
 _PATTERN_BINS = _UNIFORM.cumsum() * _UNIFORM
+# A neighbour sets its bit of a pattern if it is brighter by more than this, which is above noise.
+_GREY_MARGIN, _CHROMA_MARGIN = 3, 1
+
+# These spread each value's usual range over [0, 1].
+_FAINTEST_GRADIENT, _GRADIENT_OCTAVES = 8, 5.5
+_LOG_AREA_SPAN, _LOG_AREA_OFFSET = 8, 0.15
+_EDGE_GAIN = 1.5
 
 
 def describe_histograms(grid: Grid, patches: Array, regions: Array) -> Array:
-    """All the histograms end to end, as bytes that hold the square root of each share."""
+    """All the histograms end to end, as bytes that hold the square root of each bin's share.
+
+    Args:
+        grid: The image at its working size.
+        patches: Its classic probes, as bytes of shape (patches, probes).
+        regions: Its array of `REGION`.
+    """
     half = reduced(grid.rgb)
     counts = [
         _colour(reduced(half)),
@@ -34,90 +47,107 @@ def describe_histograms(grid: Grid, patches: Array, regions: Array) -> Array:
 
 def _colour(rgb: Array) -> Array:
     hue, saturation, value = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV_FULL).reshape(-1, 3).T / 256
-    return lattice([(saturation, 4), (value, 4)], circular=(hue, 12))
+    return joint_histogram([(saturation, 4), (value, 4)], circular=(hue, 12))
 
 
 def _texture(grey: Array, half: Array) -> list[Array]:
     """Local binary patterns of grey at two scales and of chroma, and coarse gradients."""
     small = reduced(grey)
     _, red, blue = cv2.split(cv2.cvtColor(half, cv2.COLOR_RGB2YCrCb))
-    planes = [(grey, 3), (small, 3), (red, 1), (blue, 1)]
-    patterns = [np.bincount(_PATTERN_BINS, _patterns(plane, step)) for plane, step in planes]
+    planes = [
+        (grey, _GREY_MARGIN),
+        (small, _GREY_MARGIN),
+        (red, _CHROMA_MARGIN),
+        (blue, _CHROMA_MARGIN),
+    ]
+    patterns = [
+        np.bincount(_PATTERN_BINS, _local_binary_patterns(plane, margin))
+        for plane, margin in planes
+    ]
     magnitude, direction = gradient(reduced(small))
-    strength = np.log2(np.maximum(magnitude.ravel(), 8) / 8) / 5.5
-    return [*patterns, lattice([(strength, 6)], circular=(direction.ravel() / np.pi, 8))]
+    octaves = np.log2(np.maximum(magnitude.ravel(), _FAINTEST_GRADIENT) / _FAINTEST_GRADIENT)
+    strength = octaves / _GRADIENT_OCTAVES
+    return [*patterns, joint_histogram([(strength, 6)], circular=(direction.ravel() / np.pi, 8))]
 
 
 def _bag_of_regions(regions: Array) -> list[Array]:
     rgb, texture = regions["rgb"] / STEPS, regions["texture"] / STEPS
     hue, saturation = hue_and_saturation(rgb)
-    size = np.log(regions["area"]) / 8 - 0.15
+    size = np.log(regions["area"]) / _LOG_AREA_SPAN - _LOG_AREA_OFFSET
     return [
-        lattice([(saturation, 4), (texture, 3)], circular=(hue, 12)),
-        lattice([(size, 5), (texture, 4), (rgb.mean(axis=1), 4)]),
+        joint_histogram([(saturation, 4), (texture, 3)], circular=(hue, 12)),
+        joint_histogram([(size, 5), (texture, 4), (rgb.mean(axis=1), 4)]),
     ]
 
 
 def _bag_of_patches(grid: Grid, patches: Array) -> list[Array]:
     probe = dict(zip(CLASSIC, patches.T / STEPS, strict=True))
     rows, columns = (np.abs((np.arange(count) + 0.5) / count * 2 - 1) for count in grid.shape)
-    outwardness = np.maximum.outer(rows, columns).ravel()
-    edge, entropy = 1.5 * np.sqrt(probe["edge-intensity"]), probe["entropy"]
+    off_centre = np.maximum.outer(rows, columns).ravel()
+    edge, entropy = _EDGE_GAIN * np.sqrt(probe["edge-intensity"]), probe["entropy"]
     texture = [(edge, 4), (entropy, 4), (2 * probe["correlation"] - 1, 3)]
     return [
-        lattice(texture, circular=(probe["edge-orientation"], 4)),
-        lattice(
-            [(outwardness, 3), (probe["grey"], 4), (probe["saturation"] ** 0.5, 4), (entropy, 4)]
+        joint_histogram(texture, circular=(probe["edge-orientation"], 4)),
+        joint_histogram(
+            [(off_centre, 3), (probe["grey"], 4), (probe["saturation"] ** 0.5, 4), (entropy, 4)]
         ),
     ]
 
 
-def lattice(axes: list[tuple[Array, int]], circular: tuple[Array, int] | None = None) -> Array:
-    """A joint histogram of (values in [0, 1], bins). A value is shared by its two nearest bins."""
+def joint_histogram(
+    axes: list[tuple[Array, int]], circular: tuple[Array, int] | None = None
+) -> Array:
+    """A flattened histogram in which each value is shared linearly by its two nearest bins.
+
+    Args:
+        axes: For each axis, the samples' values in [0, 1], and the number of bins.
+        circular: One more such axis, which wraps round.
+    """
     places = [values.clip(0, 1) * (bins - 1) for values, bins in axes]
     if circular is not None:
         places, axes = [*places, circular[0] * circular[1]], [*axes, circular]
-    return _spread(np.column_stack(places).astype(float), np.array([bins for _, bins in axes]))
+    return _soft_counts(np.column_stack(places).astype(float), np.array([bins for _, bins in axes]))
 
 
 @kernel
-def _spread(places: Array, bins: Array) -> Array:
+def _soft_counts(places: Array, bins: Array) -> Array:
+    """Share each row of `places`, in units of bins, among the corners of its cell."""
     counts = np.zeros(bins.prod())
     cells, shares = np.empty(1 << len(bins), np.int64), np.empty(1 << len(bins))
     for place in places:
         cells[0], shares[0] = 0, 1
         for axis in range(len(bins)):
             low = int(place[axis])
-            upper = place[axis] - low
+            high_share = place[axis] - low
             low %= bins[axis]
             high = low + 1 if low + 1 < bins[axis] else 0
             for corner in range(1 << axis):
-                twin, base = corner + (1 << axis), cells[corner] * bins[axis]
-                cells[twin], shares[twin] = base + high, shares[corner] * upper
-                cells[corner], shares[corner] = base + low, shares[corner] * (1 - upper)
+                opposite, base = corner + (1 << axis), cells[corner] * bins[axis]
+                cells[opposite], shares[opposite] = base + high, shares[corner] * high_share
+                cells[corner], shares[corner] = base + low, shares[corner] * (1 - high_share)
         for corner in range(len(cells)):
             counts[cells[corner]] += shares[corner]
     return counts
 
 
 @kernel
-def _patterns(plane: Array, step: int) -> Array:
-    """How often each set of a pixel's 8 neighbours is brighter than it by more than `step`."""
+def _local_binary_patterns(plane: Array, margin: int) -> Array:
+    """How often each set of a pixel's 8 neighbours is brighter than it by more than `margin`."""
     counts = np.zeros(256, np.int64)
     codes = np.empty(plane.shape[1] - 2, np.uint8)
     for y in range(len(plane) - 2):
         above, here, below = plane[y], plane[y + 1], plane[y + 2]
         for x in range(len(codes)):
-            bar = np.uint8(min(here[x + 1] + np.uint8(step), 255))
+            threshold = np.uint8(min(here[x + 1] + np.uint8(margin), 255))
             codes[x] = (
-                (above[x] > bar)
-                | (above[x + 1] > bar) << 1
-                | (above[x + 2] > bar) << 2
-                | (here[x + 2] > bar) << 3
-                | (below[x + 2] > bar) << 4
-                | (below[x + 1] > bar) << 5
-                | (below[x] > bar) << 6
-                | (here[x] > bar) << 7
+                (above[x] > threshold)
+                | (above[x + 1] > threshold) << 1
+                | (above[x + 2] > threshold) << 2
+                | (here[x + 2] > threshold) << 3
+                | (below[x + 2] > threshold) << 4
+                | (below[x + 1] > threshold) << 5
+                | (below[x] > threshold) << 6
+                | (here[x] > threshold) << 7
             )
         for code in codes:
             counts[code] += 1

@@ -3,6 +3,9 @@
 A set is passed as (probes, parts), so that the inner loops run along the parts. Classic probes
 are int16, which fits twice as many in a register as the float32 of custom ones. `periods` has the
 length of each circular probe's circle, and 0 for the others, in the same type.
+
+`x` and `y` are single sets, and `ys` is a stack of them, of shape (sets, probes, parts). Weights
+have one value for each part. `epsilon` is the tolerance, in the probes' own units.
 """
 
 import numpy as np
@@ -10,14 +13,15 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.retrieval.jit import kernel
 
-_BLOCK = 64
+_BLOCK = 64  # How many parts `within_self` takes at a time.
 
 
 @kernel
 def distances(x: Array, part: int, y: Array, periods: Array, out: Array) -> None:
     """Fill `out` with the distances from one part of x to the last `len(out)` parts of y."""
-    # Numba widens small integers at each step; narrowing them again keeps the vectors full.
-    number, first = out.dtype.type, np.uint64(y.shape[1] - len(out))
+    # Numba widens small integers at each step. Casting them back lets SIMD take more at once, as
+    # do unsigned indices, which need no test for a negative value.
+    narrow, first = out.dtype.type, np.uint64(y.shape[1] - len(out))
     count = np.uint64(len(out))
     for j in range(count):
         out[j] = 0
@@ -26,28 +30,30 @@ def distances(x: Array, part: int, y: Array, periods: Array, out: Array) -> None
         a, period = x[probe, part], periods[probe]
         if period:
             for j in range(count):
-                gap = number(abs(number(a - y[probe, first + j])))
-                out[j] += min(gap, number(period - gap))
+                gap = narrow(abs(narrow(a - y[probe, first + j])))
+                out[j] += min(gap, narrow(period - gap))
         elif probe + 3 < len(periods) and not (
             periods[probe + 1] or periods[probe + 2] or periods[probe + 3]
         ):
+            # Four plain probes in one pass save three reads and writes of `out`.
             b, c, d = x[probe + 1, part], x[probe + 2, part], x[probe + 3, part]
             for j in range(count):
                 out[j] += (
-                    abs(number(a - y[probe, first + j]))
-                    + abs(number(b - y[probe + 1, first + j]))
-                    + abs(number(c - y[probe + 2, first + j]))
-                    + abs(number(d - y[probe + 3, first + j]))
+                    abs(narrow(a - y[probe, first + j]))
+                    + abs(narrow(b - y[probe + 1, first + j]))
+                    + abs(narrow(c - y[probe + 2, first + j]))
+                    + abs(narrow(d - y[probe + 3, first + j]))
                 )
             probe += 3
         else:
             for j in range(count):
-                out[j] += abs(number(a - y[probe, first + j]))
+                out[j] += abs(narrow(a - y[probe, first + j]))
         probe += 1
 
 
 @kernel
 def all_distances(x: Array, y: Array, periods: Array) -> Array:
+    """The distance from each part of `x` (the rows) to each part of `y` (the columns)."""
     out = np.empty((x.shape[1], y.shape[1]), y.dtype)
     for i in range(x.shape[1]):
         distances(x, i, y, periods, out[i])
@@ -84,7 +90,7 @@ def within(
         y, weights, sums = ys[index], y_weights[index], around_y[index]
         for i in range(x.shape[1]):
             distances(x, i, y, periods, row)
-            around_x[index, i] = _exchange(row, epsilon, x_weights[i], weights, sums)
+            around_x[index, i] = _weigh_neighbours(row, epsilon, x_weights[i], weights, sums)
     return around_x, around_y
 
 
@@ -102,7 +108,9 @@ def within_self(ys: Array, y_weights: Array, periods: Array, epsilon: np.float32
             tail, weights, sums = row[start:], y_weights[index, start:], others[index, start:]
             for i in range(start, min(start + _BLOCK, parts)):
                 distances(y, i, y, periods, tail)
-                around[index, i] += _exchange(tail, epsilon, y_weights[index, i], weights, sums)
+                around[index, i] += _weigh_neighbours(
+                    tail, epsilon, y_weights[index, i], weights, sums
+                )
             for j in range(start + _BLOCK, parts):
                 around[index, j] += others[index, j]
                 others[index, j] = 0
@@ -110,7 +118,7 @@ def within_self(ys: Array, y_weights: Array, periods: Array, epsilon: np.float32
 
 
 @kernel
-def _exchange(
+def _weigh_neighbours(
     row: Array, epsilon: np.float32, own: float, weights: Array, sums: Array
 ) -> np.float32:
     """Add `own` to the sums of the parts within ε, and return their weight."""

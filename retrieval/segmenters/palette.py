@@ -1,7 +1,12 @@
-"""Colour palettes: k-means, fuzzy and rough c-means, and annealing (Schaefer, chapter 12)."""
+"""Colour palettes: k-means, fuzzy and rough c-means, and annealing (Schaefer, chapter 12).
+
+Each algorithm takes `colours` of shape (n, 3), their `weights`, and the `count` of colours wanted.
+It returns the palette, of shape (count, 3).
+"""
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 from scipy.cluster.vq import vq
 from scipy.spatial.distance import cdist
@@ -14,25 +19,39 @@ MOST_COLOURS = 256
 FUZZINESS = 1.5
 ROUGH_EPSILON, LOWER_WEIGHT = 3.0, 0.7
 _ROUNDS = 40
+_K_MEANS_STARTS = 4
+# Colours are pooled by dropping their low bits, unless that leaves too few to choose from.
+_DROPPED_BITS, _LEAST_CELLS_PER_COLOUR = 3, 8
+# Annealing starts at a temperature of the first error over a divisor, and cools in stages. Its
+# moves shrink from `_WIDEST_MOVE` levels along a sigmoid.
+_ANNEALING_STEPS, _TEMPERATURE_DIVISOR = 4000, 50
+_COOLING, _STEPS_PER_STAGE = 0.9, 80
+_WIDEST_MOVE, _MOVE_DECAY = 100, 5.3
 
 
 def by_palette(rgb: Array, regions: int, palette: str) -> Array:
+    """Label each pixel of `rgb` by its nearest of `regions` colours, as chosen by `palette`."""
     return quantise(rgb, regions, palette)[0]
 
 
 def quantise(rgb: Array, count: int, algorithm: str) -> tuple[Array, Array]:
-    """Each pixel's place in the palette, and the palette, of at most `count` colours."""
+    """Each pixel's place in the palette, and the palette as uint8 RGB.
+
+    Args:
+        rgb: The image, of shape (height, width, 3).
+        count: The most colours that the palette may have.
+        algorithm: A key of `PALETTES`.
+    """
     if algorithm not in PALETTES:
         raise UsageError(f"unknown palette {algorithm!r}; use one of: {', '.join(PALETTES)}")
     if count > MOST_COLOURS:
         raise UsageError(f"a palette has at most {MOST_COLOURS} colours, not {count}")
     pixels = rgb.reshape(-1, 3)
-    # The methods see one weighted colour for each occupied cell of a lattice, not every pixel.
-    for shift in (3, 0):
-        cells = np.unique((pixels >> shift) @ np.array([1 << 16, 1 << 8, 1]), return_inverse=True)[
-            1
-        ]
-        if cells.max() >= 8 * count:
+    # The algorithms see one weighted colour for each occupied cell of a lattice, not every pixel.
+    for shift in (_DROPPED_BITS, 0):
+        codes = (pixels >> shift) @ np.array([1 << 16, 1 << 8, 1])
+        cells = np.unique(codes, return_inverse=True)[1]
+        if cells.max() >= _LEAST_CELLS_PER_COLOUR * count:
             break
     weights = np.bincount(cells).astype(float)
     colours = np.column_stack([np.bincount(cells, channel) / weights for channel in pixels.T])
@@ -43,15 +62,15 @@ def quantise(rgb: Array, count: int, algorithm: str) -> tuple[Array, Array]:
 
 
 def psnr(original: Array, copy: Array) -> float | None:
-    """In decibels, or None for an exact copy."""
-    error = np.mean((original.astype(np.float32) - copy) ** 2, dtype=float)
-    return float(10 * np.log10(255**2 / error)) if error else None
+    """Peak signal-to-noise ratio of a uint8 `copy`, in decibels. None if it equals `original`."""
+    return None if np.array_equal(original, copy) else cv2.PSNR(original, copy)
 
 
 def k_means(colours: Array, weights: Array, count: int, start: Array | None = None) -> Array:
+    """Weighted k-means, from the palette `start`, or else the best of a few k-means++ starts."""
     from sklearn.cluster import KMeans
 
-    init, tries = ("k-means++", 4) if start is None else (start, 1)
+    init, tries = ("k-means++", _K_MEANS_STARTS) if start is None else (start, 1)
     return np.asarray(
         KMeans(count, init=init, n_init=tries, random_state=0)
         .fit(colours, sample_weight=weights)
@@ -60,11 +79,11 @@ def k_means(colours: Array, weights: Array, count: int, start: Array | None = No
 
 
 def fuzzy(colours: Array, weights: Array, count: int) -> Array:
-    """Eqs. 8 and 9: every colour pulls on every centre, by its membership."""
+    """Eqs. 8 and 9: every colour memberships on every centre, by its membership."""
     centres = _seeds(colours, weights, count)
     for _ in range(_ROUNDS):
         closeness = (cdist(centres, colours, "sqeuclidean") + 1e-6) ** (-1 / (FUZZINESS - 1))
-        centres = _means(
+        centres = _weighted_means(
             (closeness / closeness.sum(axis=0)) ** FUZZINESS * weights, colours, centres
         )
     return centres
@@ -76,24 +95,28 @@ def rough(colours: Array, weights: Array, count: int) -> Array:
     for _ in range(_ROUNDS):
         distances = cdist(centres, colours)
         upper = distances <= distances.min(axis=0) + ROUGH_EPSILON
-        broad = _means(upper * weights, colours, centres)
-        sure = _means(upper * (upper.sum(axis=0) == 1) * weights, colours, broad)
-        centres = LOWER_WEIGHT * sure + (1 - LOWER_WEIGHT) * broad
+        upper_means = _weighted_means(upper * weights, colours, centres)
+        lower_means = _weighted_means(
+            upper * (upper.sum(axis=0) == 1) * weights, colours, upper_means
+        )
+        centres = LOWER_WEIGHT * lower_means + (1 - LOWER_WEIGHT) * upper_means
     return centres
 
 
-def annealing(colours: Array, weights: Array, count: int, steps: int = 4000) -> Array:
+def annealing(colours: Array, weights: Array, count: int) -> Array:
     """Eqs. 2 to 4, on the squared error and one centre at a time, and then k-means."""
     random, centres = np.random.default_rng(0), _seeds(colours, weights, count)
     distances, shares = cdist(centres, colours, "sqeuclidean"), weights / weights.sum()
     error = distances.min(axis=0) @ shares
-    temperature, best = error / 50, (error, centres.copy())
-    for step in range(steps):
-        which, width = random.integers(count), 2 * 100 / (1 + np.exp(5.3 * step / steps))
+    temperature, best = error / _TEMPERATURE_DIVISOR, (error, centres.copy())
+    for step in range(_ANNEALING_STEPS):
+        which = random.integers(count)
+        width = 2 * _WIDEST_MOVE / (1 + np.exp(_MOVE_DECAY * step / _ANNEALING_STEPS))
         moved, before = centres[which] + random.uniform(-width, width, 3), distances[which].copy()
         distances[which] = cdist([moved], colours, "sqeuclidean")
         trial = distances.min(axis=0) @ shares
-        if trial - error < -temperature * 0.9 ** (step // 80) * np.log(1 - random.random()):
+        cooled = temperature * _COOLING ** (step // _STEPS_PER_STAGE)
+        if trial - error < -cooled * np.log(1 - random.random()):
             centres[which], error = moved, trial
             best = min(best, (error, centres.copy()), key=lambda pair: pair[0])
         else:
@@ -107,9 +130,10 @@ def _seeds(colours: Array, weights: Array, count: int) -> Array:
     return np.asarray(kmeans_plusplus(colours, count, sample_weight=weights, random_state=0)[0])
 
 
-def _means(pulls: Array, colours: Array, otherwise: Array) -> Array:
-    totals = pulls.sum(axis=1, keepdims=True)
-    return np.where(totals > 0, pulls @ colours / np.maximum(totals, 1e-300), otherwise)
+def _weighted_means(memberships: Array, colours: Array, otherwise: Array) -> Array:
+    """Each cluster's mean colour, or its row of `otherwise` if it has no members."""
+    totals = memberships.sum(axis=1, keepdims=True)
+    return np.where(totals > 0, memberships @ colours / np.maximum(totals, 1e-300), otherwise)
 
 
 PALETTES: dict[str, Callable[[Array, Array, int], Array]] = {

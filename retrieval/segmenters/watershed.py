@@ -2,8 +2,8 @@
 
 Pixels are the nodes of a graph, and an edge between neighbours is as high as their colours
 differ. Flooding it from the lowest edge up builds a minimum spanning tree. Where two lakes
-meet, the lesser one's volume, area or depth values that edge. Cutting the n − 1 most valued
-edges of the tree leaves n regions.
+meet, at a pass, the edge gets the lesser one's volume, area or depth: its extinction value. Cutting
+the n − 1 edges of the tree with the greatest values leaves n regions.
 """
 
 import numpy as np
@@ -12,10 +12,17 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.jit import kernel
 
 CRITERIA = ("volume", "area", "depth")
+_ABOVE_ANY_EDGE = 2**16
 
 
 def watershed(rgb: Array, regions: int, criterion: str = "volume") -> Array:
-    """Label each pixel, from 0. An image with fewer lakes than `regions` gets one for each."""
+    """A region label, from 0, for each pixel.
+
+    Args:
+        rgb: The image, as uint8 of shape (height, width, 3).
+        regions: How many to make. An image with fewer lakes gets one for each.
+        criterion: One of `CRITERIA`: what makes a lake important enough to keep.
+    """
     ends, heights = pixel_graph(np.ascontiguousarray(rgb))
     pixels = rgb.shape[0] * rgb.shape[1]
     order = np.argsort(heights, kind="stable")
@@ -27,12 +34,16 @@ def watershed(rgb: Array, regions: int, criterion: str = "volume") -> Array:
 
 
 def waterfall(rgb: Array, levels: int) -> Array:
-    """From the plain watershed, each level joins every region to another by its lowest pass."""
+    """A region label for each pixel of `rgb`, at `levels` above the plain watershed.
+
+    Each level joins every region to the neighbour beyond its lowest pass.
+    """
     ends, heights = pixel_graph(np.ascontiguousarray(rgb))
     return waterfall_on(ends, heights, rgb.shape[0] * rgb.shape[1], levels).reshape(rgb.shape[:2])
 
 
 def waterfall_on(ends: Array, heights: Array, pixels: int, levels: int) -> Array:
+    """`waterfall` on any graph of `pixels` nodes, whose edges have `ends` and `heights`."""
     tree, values = _flood(ends, heights, np.argsort(heights, kind="stable"), pixels, 0)
     kept = values == 0
     for _ in range(levels):
@@ -68,6 +79,7 @@ def pixel_graph(rgb: Array) -> tuple[Array, Array]:
 
 @kernel
 def _root(parent: Array, node: int) -> int:
+    """Union-find's find, with path halving."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]
@@ -78,14 +90,15 @@ def _root(parent: Array, node: int) -> int:
 def _flood(
     ends: Array, heights: Array, order: Array, pixels: int, criterion: int
 ) -> tuple[Array, Array]:
-    """The spanning tree's edges, and the value of the lake that ends at each."""
+    """Kruskal's algorithm: the spanning tree's edges, and the extinction value of each."""
     parent = np.arange(pixels, dtype=np.uint32)
     area = np.ones(pixels, np.int32)
     level = np.zeros(pixels, np.int32)
-    floor = np.full(pixels, 2**16, np.int32)
-    water = np.zeros(pixels, np.int64)
-    # Lakes that met at the present level have not yet risen as one: the greatest speaks for them.
-    greatest = np.zeros(pixels, np.int64)
+    floor = np.full(pixels, _ABOVE_ANY_EDGE, np.int32)
+    volume = np.zeros(pixels, np.int64)
+    # Each lake's volume, area or depth. Lakes that merge at one level keep the greatest of their
+    # values until the water rises, so that the order of equally high edges does not matter.
+    measure = np.zeros(pixels, np.int64)
     tree = np.empty(pixels - 1, np.uint32)
     values = np.empty(pixels - 1, np.int64)
     joined = 0
@@ -95,18 +108,18 @@ def _flood(
             continue
         for lake in (a, b):
             if area[lake] > 1 and level[lake] < heights[edge]:
-                water[lake] += area[lake] * (heights[edge] - level[lake])
+                volume[lake] += area[lake] * (heights[edge] - level[lake])
                 depth = heights[edge] - floor[lake]
-                greatest[lake] = (water[lake], np.int64(area[lake]), np.int64(depth))[criterion]
-        tree[joined], values[joined] = edge, min(greatest[a], greatest[b])
+                measure[lake] = (volume[lake], np.int64(area[lake]), np.int64(depth))[criterion]
+        tree[joined], values[joined] = edge, min(measure[a], measure[b])
         joined += 1
         if area[a] < area[b]:
             a, b = b, a
         parent[b] = a
         area[a] += area[b]
-        water[a] += water[b]
+        volume[a] += volume[b]
         level[a], floor[a] = heights[edge], min(floor[a], floor[b], heights[edge])
-        greatest[a] = max(greatest[a], greatest[b])
+        measure[a] = max(measure[a], measure[b])
     return tree, values
 
 

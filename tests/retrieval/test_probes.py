@@ -12,7 +12,7 @@ from support import photo
 
 from nearpix.retrieval import UsageError
 from nearpix.retrieval.descriptors import grid, probes
-from nearpix.retrieval.descriptors.histograms import _patterns, lattice
+from nearpix.retrieval.descriptors.histograms import _local_binary_patterns, joint_histogram
 
 
 def plain_colour(rgb, grey):
@@ -108,11 +108,13 @@ def test_lists_of_probes():
 
 
 @given(st.integers(0, 2**32))
-def test_a_lattice_shares_each_value_by_a_tent(seed):
+def test_a_joint_histogram_shares_each_value_by_a_tent(seed):
     line, circle = np.random.default_rng(seed).uniform(0, 1, (2, 9))
     along = (1 - np.abs(line[:, None] * 3 - np.arange(4))).clip(0)
     around = (1 - np.abs((circle[:, None] * 5 - np.arange(5) + 2.5) % 5 - 2.5)).clip(0)
-    assert lattice([(line, 4)], circular=(circle, 5)) == pytest.approx((along.T @ around).ravel())
+    assert joint_histogram([(line, 4)], circular=(circle, 5)) == pytest.approx(
+        (along.T @ around).ravel()
+    )
 
 
 def test_local_binary_patterns():
@@ -126,4 +128,4 @@ def test_local_binary_patterns():
         for y in range(1, 8)
         for x in range(1, 39)
     ]
-    assert _patterns(plane, 3).tolist() == np.bincount(codes, minlength=256).tolist()
+    assert _local_binary_patterns(plane, 3).tolist() == np.bincount(codes, minlength=256).tolist()

@@ -17,7 +17,7 @@ MODULES = {
     "edges": ("edge-intensity", "edge-orientation"),
     "cooccurrence": ("entropy", "contrast", "correlation", "energy", "homogeneity"),
 }
-# These are not stored. A search that names one works it out from the files, once.
+# These are not stored. The first search that names one computes it from the files, and caches it.
 FURTHER_MODULES = {
     "chromatic": (
         "normalised-red",
@@ -56,12 +56,12 @@ GROUPS = {
     "zernike": FURTHER_MODULES["zernike"],
 }
 STEPS = 255  # A probe is stored in one byte.
-EPSILON = 0.4  # The default tolerance, as an L1 distance over all of them.
+EPSILON = 0.4  # The default tolerance, as an L1 distance over all the stored probes.
 CLASS = np.dtype([("centre", "u1", len(CLASSIC)), ("size", "<u2"), ("radius", "<u2")])
 
 
 def measure_patches(grid: "Grid", names: tuple[str, ...] = CLASSIC) -> Array:
-    """These probes of every patch, as bytes of shape (patches, probes)."""
+    """The probes called `names` for every patch of `grid`, as bytes of shape (patches, probes)."""
     columns: dict[str, Array] = {}
     for module, given in (MODULES | FURTHER_MODULES).items():
         if set(given) & set(names):
@@ -72,21 +72,22 @@ def measure_patches(grid: "Grid", names: tuple[str, ...] = CLASSIC) -> Array:
 
 
 def to_bytes(values: Array) -> Array:
+    """The stored form of `values` in [0, 1]."""
     return np.asarray(np.rint(values * STEPS), np.uint8)
 
 
 def default_epsilon(count: int) -> float:
-    """Fewer probes span less, and get their share of `EPSILON`."""
+    """The tolerance for `count` probes: their share of `EPSILON`, as fewer probes span less."""
     return EPSILON * count / len(CLASSIC)
 
 
 def periods(names: tuple[str, ...]) -> Array:
-    """For each probe, the stored steps in its circle, or 0 if it is not circular."""
+    """For each probe in `names`, the stored steps in its circle, or 0 if it is not circular."""
     return np.array([STEPS * (name in CIRCULAR) for name in names], np.int16)
 
 
 def select(names: str) -> tuple[str, ...]:
-    """The probes that a list such as `edge,texture` names, in their stored order."""
+    """The probes in `names`, a list such as `edge,texture`, in their stored order."""
     chosen: set[str] = set()
     for name in filter(
         None,

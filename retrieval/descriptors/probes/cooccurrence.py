@@ -20,6 +20,7 @@ LEVELS = 32
 
 
 def probe(grid: Grid) -> Array:
+    """A row for each patch of `grid`, with the five probes in the order above."""
     return _texture(grid.grey_patches // (256 // LEVELS), grid.patch)
 
 
@@ -27,36 +28,40 @@ def probe(grid: Grid) -> Array:
 def _texture(patches: Array, patch: int) -> Array:
     n = patch * (patch - 1)
     # A matrix is mostly empty, so the sums run over the pixel pairs and not over its cells.
-    # `real` is 0 for the pairs that would wrap from the end of one row to the start of the next.
-    real = (np.arange(1, patch * patch) % patch != 0).astype(np.float32)
-    places = np.flatnonzero(real).astype(np.uint32)
+    # `is_pair` is 0 where a pair would wrap from the end of one row to the start of the next.
+    is_pair = (np.arange(1, patch * patch) % patch != 0).astype(np.float32)
+    places = np.flatnonzero(is_pair).astype(np.uint32)
     sizes = np.arange(n + 1)
-    growth = np.diff(sizes * np.log(np.maximum(sizes, 1)))
+    n_log_n_steps = np.diff(sizes * np.log(np.maximum(sizes, 1)))
     counts = np.zeros(LEVELS * LEVELS, np.uint16)
-    cells = np.empty(len(real), np.uint16)
+    cells = np.empty(len(is_pair), np.uint16)
     out = np.empty((len(patches), 5))
     for index in range(len(patches)):
         levels = patches[index]
-        si = sj = sii = sjj = sij = alike = np.float32(0)
-        for at in range(len(real)):
-            i, j = real[at] * np.float32(levels[at]), real[at] * np.float32(levels[at + 1])
-            si, sj, sii, sjj, sij = si + i, sj + j, sii + i * i, sjj + j * j, sij + i * j
-            alike += real[at] / (np.float32(1) + abs(i - j))
-        for at in range(len(real)):
+        sum_i = sum_j = sum_ii = sum_jj = sum_ij = homogeneity = np.float32(0)
+        for at in range(len(is_pair)):
+            i, j = is_pair[at] * np.float32(levels[at]), is_pair[at] * np.float32(levels[at + 1])
+            sum_i, sum_j = sum_i + i, sum_j + j
+            sum_ii, sum_jj, sum_ij = sum_ii + i * i, sum_jj + j * j, sum_ij + i * j
+            homogeneity += is_pair[at] / (np.float32(1) + abs(i - j))
+        for at in range(len(is_pair)):
             cells[at] = levels[at] * LEVELS + levels[at + 1]
+        # Σ count² and Σ count·log count are updated as each pair raises its cell's count by one.
         counts[:] = 0
-        squares, information = 0, 0.0
+        squares, sum_n_log_n = 0, 0.0
         for place in places:
             seen = counts[cells[place]]
             counts[cells[place]] = seen + 1
             squares += 2 * seen + 1
-            information += growth[seen]
-        left, right = np.float64(si), np.float64(sj)
-        spread = (n * np.float64(sii) - left**2) * (n * np.float64(sjj) - right**2)
-        correlation = (n * np.float64(sij) - left * right) / np.sqrt(spread) if spread else 1.0
-        out[index, 0] = max(0.0, 1 - information / (n * np.log(n)))
-        out[index, 1] = np.sqrt((np.float64(sii) + sjj - 2.0 * sij) / n) / (LEVELS - 1)
+            sum_n_log_n += n_log_n_steps[seen]
+        left, right = np.float64(sum_i), np.float64(sum_j)
+        variances = (n * np.float64(sum_ii) - left**2) * (n * np.float64(sum_jj) - right**2)
+        correlation = (
+            (n * np.float64(sum_ij) - left * right) / np.sqrt(variances) if variances else 1.0
+        )
+        out[index, 0] = max(0.0, 1 - sum_n_log_n / (n * np.log(n)))
+        out[index, 1] = np.sqrt((np.float64(sum_ii) + sum_jj - 2.0 * sum_ij) / n) / (LEVELS - 1)
         out[index, 2] = (1 + correlation) / 2
         out[index, 3] = squares / n**2
-        out[index, 4] = alike / n
+        out[index, 4] = homogeneity / n
     return out

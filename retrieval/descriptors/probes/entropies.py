@@ -11,6 +11,7 @@ from nearpix.retrieval.descriptors.grid import Grid
 
 
 def probe(grid: Grid) -> Array:
+    """A row for each patch of `grid`: Shannon's entropy and Pal's."""
     patches = grid.grey_patches
     cells = patches + 256 * np.arange(len(patches))[:, None]
     # Each pixel's own share: a sum over grey values, weighted by p, is a mean over the pixels.

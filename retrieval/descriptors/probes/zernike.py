@@ -17,11 +17,13 @@ ORDERS = ((1, 1), (2, 0), (2, 2), (3, 1), (3, 3), (4, 0), (4, 2), (4, 4))
 
 
 def probe(grid: Grid) -> Array:
+    """A row for each patch of `grid`, with a magnitude for each (n, m) of `ORDERS`."""
     return np.asarray(np.abs(grid.grey_patches @ _basis(grid.patch)).clip(max=1))
 
 
 @cache
 def _basis(patch: int) -> Array:
+    """A column for each moment, which gives it when multiplied by a patch's grey values."""
     axis = (2 * np.arange(patch) + 1) / patch - 1
     points = np.add.outer(1j * axis, axis).ravel()
     disc, columns = np.abs(points) <= 1, []
