@@ -80,9 +80,10 @@ def test_info_copies_outliers_labels_and_named_measures_are_the_same(name, ask):
 
 def test_the_default_ranking_is_the_same(name, index, ask, cli):
     """The release counted a missing photo in the others' contexts, until `compact` dropped it."""
-    counted, dropped = (expected(name)[f"with_context{end}"] for end in ("", "_once_compacted"))
-    found = {command: ask(command) for command in dropped}
-    assert differences(found, dropped) == [] or differences(found, counted) == []
+    dropped = expected(name)["with_context_once_compacted"]
+    assert differences({command: ask(command) for command in dropped}, dropped) == []
+    counted = expected(name)["with_context"]
+    assert differences({command: ask(command) for command in counted}, counted) != []
     assert cli("compact", "--drop-missing", "--index", index).code == 0
     assert differences({command: ask(command) for command in dropped}, dropped) == []
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors import taxicab
-from nearpix.retrieval.descriptors.probes import CLASS, CLASSIC, EPSILON, STEPS, periods
+from nearpix.retrieval.descriptors.probes import CLASSIC, EPSILON, STEPS, periods
+from nearpix.retrieval.descriptors.records import CLASS
 from nearpix.retrieval.jit import kernel
 
 MOST_CLASSES = 64

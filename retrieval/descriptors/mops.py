@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.descriptors.records import KEYPOINT
 from nearpix.retrieval.vectors import unit
 
 SPACING = 2.5  # Between a patch's samples, in pixels of its pyramid level.
@@ -42,7 +43,6 @@ _MOMENT = (_GRID * _WINDOW).view(np.float32).reshape(64, 2)
 
 # Place and size are shares of the image's diagonal. The size is kept as its negative logarithm.
 _PLACE_STEPS, _SIZE_STEPS_PER_OCTAVE, _ANGLE_STEPS = 65535, 24, 256
-KEYPOINT = np.dtype([("place", "<u2", 2), ("size", "u1"), ("angle", "u1"), ("levels", "u1", 32)])
 
 
 def _haar() -> tuple[Array, Array]:

@@ -5,8 +5,8 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors.probes import to_bytes
+from nearpix.retrieval.descriptors.records import REGION
 
-REGION = np.dtype([("rgb", "u1", 3), ("texture", "u1"), ("area", "<u2")])
 _ROUGHEST_GRADIENT = 400  # The mean Sobel magnitude at which texture reaches 1.
 
 

@@ -72,8 +72,9 @@ def check(catalogue: Catalogue) -> Health:
     for name in () if health.problems else SNAPSHOTS:
         snapshot = caches.published(name)
         if any(caches.folder.glob(f"{name}/*.bin")) and not (snapshot and snapshot.is_intact()):
-            caches.publish(name, verify=True)
-            health.repaired.append(f"the {name} search cache")
+            with suppress(OSError):  # A read-only index is searched through a temporary one.
+                caches.publish(name, verify=True)
+                health.repaired.append(f"the {name} search cache")
     for encoder in settings.encoders:
         if not runtime.verify(encoder, settings.detail):
             health.repaired.append(f"the built model {encoder.repository}")

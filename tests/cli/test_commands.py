@@ -157,7 +157,7 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("compare 0.png sub", 1, "cannot read"),
         ("ingest . --patch 1", 2, "4 to 64"),
         ("export out.txt", 2, ".parquet"),
-        ("export typo/out.parquet", 1, "No such file"),
+        ("export typo/out.parquet", 1, "no folder typo"),
         ("eval . --protocol best", 2, "unknown protocol"),
         ("query 0.png --box 1,2,3", 2, "X,Y,W,H"),
         ("query 0.png --box 500,0,9,9", 2, "160 x 120"),

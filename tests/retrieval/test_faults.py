@@ -255,3 +255,15 @@ def test_a_cluster_survives_the_death_of_a_worker(
                 worker.kill()
                 worker.wait()
     assert contents(Archive()) == unbroken
+
+
+def test_a_large_file_goes_to_a_cluster_without_a_warning(photos, real_workers):
+    from distributed import LocalCluster
+
+    (photos / "large.png").write_bytes((photos / "0.png").read_bytes() + bytes(11_000_000))
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        run = installed(
+            "ingest", photos, "--probes", "classic", "--cluster", cluster.scheduler_address
+        )
+    assert (run.returncode, run.stderr, images()) == (0, b"", 7)

@@ -251,3 +251,14 @@ def test_any_history_ends_as_a_fresh_ingest_would(tmp_path_factory, history):
     fresh.ingest(photos, probes="classic")
     assert contents(archive) == contents(fresh)
     assert visible(archive) == visible(fresh)
+
+
+def test_thousands_of_copies_and_one_huge_file(tmp_path):
+    (first,) = draw_files(tmp_path / "photos", [0])
+    for number in range(2500):
+        os.link(first, first.with_name(f"copy {number}.png"))
+    with open(huge := first.with_name("copy 1234 huge.png"), "wb") as file:
+        file.truncate(3 << 30)  # It is sparse, and takes no room.
+    report = Archive().ingest(first.parent, probes="classic")
+    assert (report.added, list(report.skipped)) == (2501, [huge])
+    assert Archive().ingest().unchanged == 2501

@@ -14,7 +14,7 @@ from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive, UsageError, describe, fragments
 from nearpix.retrieval.descriptors import mops
 from nearpix.retrieval.descriptors.mops import Keypoints
-from nearpix.retrieval.matching import geometry, inverted_file
+from nearpix.retrieval.matching import geometry, inverted_file, sightings
 from nearpix.retrieval.matching.fragments import affine_maps, decompose
 from nearpix.retrieval.search import locate
 
@@ -166,13 +166,21 @@ def test_the_inverted_file_grows_in_segments(photos, archive, monkeypatch):
     for name in PHOTOS[:3]:
         photo(name).save(photos / name)
         archive.ingest()
-        rows, _ = inverted_file.vote(
-            archive.filed(), Keypoints.unpack(describe(photo(name)).read("keypoints")[0])
-        )
-        assert rows[0] == len(archive.paths()) - 1
+        keypoints = Keypoints.unpack(describe(photo(name)).keypoints.tobytes())
+        ids, _ = archive.galleries.inverted_file().vote(keypoints)
+        assert ids[0] == len(archive.paths())
     (photos / PHOTOS[0]).unlink()
     archive.ingest()
     assert archive.locate(photo(PHOTOS[0])) == []
+    assert (
+        7
+        not in archive.galleries.inverted_file().vote(
+            mops.for_query(np.asarray(photo().convert("L")))
+        )[0]
+    )
+    assert [names(archive.locate(photo(name))) for name in PHOTOS[1:3]] == [
+        [n] for n in PHOTOS[1:3]
+    ]
     archive.compact(drop_missing=True)
     assert names(archive.locate(photo(PHOTOS[2]))) == [PHOTOS[2]]
 
@@ -256,9 +264,9 @@ def test_a_slanted_view_is_found_once_it_is_squeezed(album, monkeypatch):
 
 def test_leaving_out_hopeless_votes_changes_no_others(album):
     query = mops.for_query(np.asarray(photo().convert("L")))
-    rows, votes = inverted_file.vote(album.filed(), query)
+    rows, votes = album.galleries.inverted_file().vote(query)
     least = np.median(votes)
-    kept = dict(zip(*inverted_file.vote(album.filed(), query, least=least), strict=True))
+    kept = dict(zip(*album.galleries.inverted_file().vote(query, least=least), strict=True))
     assert kept == dict(zip(rows[votes >= least], votes[votes >= least], strict=True))
     assert 1 < len(kept) < len(rows)
 
@@ -274,5 +282,5 @@ def test_a_like_silhouette_is_not_a_shared_object(tmp_path, monkeypatch):
     archive = Archive(tmp_path / "index")
     archive.ingest(tmp_path, probes="classic")
     assert names(archive.locate(tmp_path / PHOTOS[0])) == [PHOTOS[0]]
-    monkeypatch.setattr(locate, "CLOSE_SHARE", 0)
+    monkeypatch.setattr(sightings, "CLOSE_SHARE", 0)
     assert len(archive.locate(tmp_path / PHOTOS[0])) == 2

@@ -10,6 +10,7 @@ from support import drawing, photo
 from nearpix.retrieval import compare, describe
 from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.descriptors import classic_classes, learned_classes, probes
+from nearpix.retrieval.encoders.runtime import Tokens
 from nearpix.retrieval.measures import MEASURES, nearness
 from nearpix.retrieval.measures.sets.euclidean import EuclideanSets
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
@@ -173,7 +174,9 @@ def test_classic_classes_are_preclasses(seed, count, spread):
 def test_learned_classes_cover_their_parts(seed, distinct):
     random = np.random.default_rng(seed)
     tokens = random.normal(size=(distinct, 384))[random.integers(0, distinct, 33)]
-    parts, weights = learned_classes.weighted_parts(tokens, random.random(33) + 0.01, np.ones(33))
+    attention = random.random(33) + 0.01
+    parts, weights = learned_classes.weighted_parts(Tokens(tokens, attention, np.ones(33), None))
+    assert weights == pytest.approx(attention[1:] ** 1.5 / (attention[1:] ** 1.5).sum())
     summary = learned_classes.summarise(parts, weights)
     distances = cdist(summary["centres"] / learned_classes.STEPS, parts)
     assert (distances <= summary["radii"][:, None] + 1e-6).any(axis=0).all()

@@ -57,7 +57,6 @@ GROUPS = {
 }
 STEPS = 255  # A probe is stored in one byte.
 EPSILON = 0.4  # The default tolerance, as an L1 distance over all the stored probes.
-CLASS = np.dtype([("centre", "u1", len(CLASSIC)), ("size", "<u2"), ("radius", "<u2")])
 
 
 def measure_patches(grid: "Grid", names: tuple[str, ...] = CLASSIC) -> Array:
