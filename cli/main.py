@@ -3,7 +3,6 @@
 import gc
 import io
 import logging
-import os
 import sys
 import warnings
 from importlib import import_module
@@ -11,7 +10,6 @@ from typing import Annotated
 
 import typer
 
-from nearpix.cli import output
 from nearpix.index.errors import NearpixError, UsageError
 
 # A command's module is imported only if it is the one that runs: start-up is most of a query.
@@ -36,14 +34,8 @@ COMMANDS = {
     "export": "indexing:export",
 }
 _LIKELY_MEANT = {"search": "query", "find": "query", "index": "ingest", "add": "ingest"}
-# Pillow's modules that warn: of faults in metadata, and of sizes that nearpix allows.
-_WARNING_MODULES = (
-    "Image",
-    "IcoImagePlugin",
-    "JpegImagePlugin",
-    "PngImagePlugin",
-    "TiffImagePlugin",
-)
+# Start-up makes about this many objects, and no garbage. Looking for some would take 10 ms.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def application(arguments: list[str]) -> typer.Typer:
@@ -76,6 +68,8 @@ def overview(
 
 def run(arguments: list[str]) -> int:
     """Run the command that `arguments` give. An expected error is one line and an exit code."""
+    from nearpix.cli import output
+
     try:
         if arguments[:1] and (meant := _LIKELY_MEANT.get(arguments[0])):
             raise UsageError(f"there is no command {arguments[0]}; use: nearpix {meant}")
@@ -97,20 +91,16 @@ def run(arguments: list[str]) -> int:
     return int(code or 0)
 
 
-def _silence_pillow() -> None:
-    """Hide Pillow's warnings here, and in the worker processes, which inherit the environment."""
-    warnings.filterwarnings("ignore", module=r"PIL\.")
-    filters = [f"ignore:::PIL.{module}" for module in _WARNING_MODULES]
-    os.environ["PYTHONWARNINGS"] = ",".join([*filters, os.environ.get("PYTHONWARNINGS", "")])
-
-
 def main() -> None:
     """The program's entry. Settings of the whole process are made here, never in the library."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    from nearpix.cli import output
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would write redirected output in a code page that lacks most of Unicode.
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    _silence_pillow()
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Of metadata, which changes no pixel.
     log = logging.getLogger("nearpix")
     log.addHandler(output.Messages())
     log.setLevel(logging.INFO)

@@ -52,7 +52,7 @@ def rank(
     while True:
         rows = gallery.candidates.nearest(target, count, allowed, options.use_graph)
         exhausted = len(rows) < count or count >= len(snapshot)
-        rows = np.union1d(rows, own)
+        rows = np.append(rows, own[~np.isin(own, rows)])
         nearness = np.array([gallery.nearness(x, rows, comparison) for x in sets])
         nearness[rows == np.array([[example.row] for example in examples])] = 1
         scores = nearness
