@@ -14,12 +14,14 @@ from pathlib import Path
 
 import numpy as np
 
+from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.files import replacing
-from nearpix.retrieval.encoders import calibration_photos, transformer, weights
+from nearpix.retrieval.encoders import calibration_photos, calibration_texts, transformer, weights
 from nearpix.retrieval.encoders.linear import Ranges
 from nearpix.retrieval.encoders.models import ENCODERS, Encoder, Schedule
-from nearpix.retrieval.encoders.session import Session, Tokens
+from nearpix.retrieval.encoders.session import INPUT, TEXT_OUTPUT, Session, Tokens, load
+from nearpix.retrieval.encoders.tokenizer import Tokenizer
 from nearpix.retrieval.sources.decoding import Picture, decode
 
 _SCHEDULE = Schedule(16)
@@ -35,6 +37,19 @@ def measure(encoder: Encoder, pictures: Sequence[Picture]) -> Ranges:
     session = Session(transformer.write(encoder, weights.fetch(encoder), _SCHEDULE, None))
     names = [name for name in session.outputs if name not in Tokens._fields]
     runs = [session.run(picture, names) for picture in pictures]
+    return _ranges(names, runs)
+
+
+def measure_text(encoder: Encoder, texts: Sequence[str]) -> Ranges:
+    """The same as `measure` for the encoder's text tower, on a few varied `texts`."""
+    tower, published = encoder.text_tower(), weights.fetch(encoder)
+    tokenizer = Tokenizer(weights.fetch_tokenizer(encoder), tower.length)
+    graph, table = load(transformer.write_text(encoder, published, None)), published[tower.table]
+    names = [output.name for output in graph.get_outputs() if output.name != TEXT_OUTPUT]
+    return _ranges(names, [graph.run(names, {INPUT: table[tokenizer.ids(t)]}) for t in texts])
+
+
+def _ranges(names: Sequence[str], runs: Sequence[Sequence[Array]]) -> Ranges:
     ranges = {}
     for name, outputs in zip(names, zip(*runs, strict=True), strict=True):
         values = np.concatenate(outputs)
@@ -65,6 +80,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     encoder = ENCODERS[options.encoder]
     pictures = [decode(path.read_bytes(), path.name) for path in options.images]
     ranges = measure(encoder, pictures or calibration_photos.load())
+    if encoder.text:
+        ranges = {**ranges, **measure_text(encoder, calibration_texts.TEXTS)}
     with replacing(options.out or _file(encoder)) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **ranges)
 

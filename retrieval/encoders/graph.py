@@ -29,11 +29,14 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, outputs, domain=domain, **attributes))
         return outputs
 
-    def finish(self, source: str, shape: tuple[int, ...], outputs: Mapping[str, str]) -> bytes:
+    def finish(
+        self, source: str, element: int, shape: tuple[int, ...], outputs: Mapping[str, str]
+    ) -> bytes:
         """The bytes of an ONNX file.
 
         Args:
-            source: The name of the one input, an array of uint8.
+            source: The name of the one input, an array.
+            element: The type of that array's elements, such as `TensorProto.UINT8`.
             shape: That array's shape.
             outputs: The public name of each float32 output, and the value that it gives.
         """
@@ -41,7 +44,7 @@ class Graph:
         graph = helper.make_graph(
             self._nodes + ends,
             "nearpix",
-            [helper.make_tensor_value_info(source, TensorProto.UINT8, shape)],
+            [helper.make_tensor_value_info(source, element, shape)],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             self._constants,
         )

@@ -1,9 +1,10 @@
-"""The built graphs in the cache folder. Each file ends with a checksum of the rest of it."""
+"""The built models in the cache folder. Each file ends with a checksum of the rest of it."""
 
 import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from xxhash import xxh3_64
 
@@ -29,6 +30,27 @@ def path(encoder: Encoder, schedule: Schedule) -> Path:
     network = encoder.sha256, encoder.architecture, encoder.names, encoder.scale_each_token
     identity = xxh3_64(repr((GRAPH_VERSION, network, pixels, schedule)).encode()).hexdigest()
     return folders.cache() / "models" / f"{encoder.name}-{schedule.side}-{identity}.onnx"
+
+
+class TextFiles(NamedTuple):
+    """The three files that turn a text into a vector."""
+
+    tokenizer: Path
+    table: Path
+    graph: Path
+
+
+def text_files(encoder: Encoder) -> TextFiles:
+    """Where the encoder's text tower is kept. The names change as those of `path` do."""
+    network = encoder.sha256, encoder.architecture, encoder.names, encoder.scale_each_token
+    identity = xxh3_64(repr((GRAPH_VERSION, network, encoder.text_tower())).encode()).hexdigest()
+    stem = folders.cache() / "models" / f"{encoder.name}-text-{identity}"
+    return TextFiles(*(Path(f"{stem}.{kind}") for kind in ("tokenizer", "table", "onnx")))
+
+
+def contents(path: Path) -> bytes:
+    """What was stored at `path`, without its checksum."""
+    return path.read_bytes()[:-_TRAILER_BYTES]
 
 
 def is_sound(path: Path) -> bool:

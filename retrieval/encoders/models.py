@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from nearpix.index.errors import UsageError
+
 DETAILS = ("fast", "normal", "high")
 
 
@@ -106,6 +108,33 @@ class WeightNames:
     summary: str | PoolingNames
 
 
+@dataclass(frozen=True)
+class TextTower:
+    """A transformer that puts a text where the vision tower puts the pictures that it describes.
+
+    Its layers have the shape of the vision tower's, and the same names after `layer`.
+
+    Attributes:
+        tokenizer: The name of the SentencePiece model in the repository.
+        tokenizer_sha256: That file's hash.
+        length: How many tokens it reads: the text's, the end token, and then padding.
+        table: The tensor with a row for each token of the vocabulary.
+        positions: The tensor with a row for each of the `length` places.
+        layer: What precedes the names of a layer's parts, with {} for its number.
+        final_norm: The normalisation after the last layer.
+        head: The linear layer that makes the vector from the last position.
+    """
+
+    tokenizer: str
+    tokenizer_sha256: str
+    length: int
+    table: str
+    positions: str
+    layer: str
+    final_norm: str
+    head: str
+
+
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """A published vision transformer, and how nearpix runs it.
@@ -122,6 +151,7 @@ class Encoder:
         scale_each_token: Whether each token is rounded to int8 on a scale of its own. It costs
             time, but a model with a few very large tokens would lose all the others without it.
         alternative: What a user who cannot get the weights may do instead.
+        text: Its text tower, if it has one.
     """
 
     repository: str
@@ -134,11 +164,18 @@ class Encoder:
     schedules: Mapping[str, Schedule]
     scale_each_token: bool = False
     alternative: str | None = None
+    text: TextTower | None = None
 
     @property
     def name(self) -> str:
         """The repository without its owner, as used in the names of files."""
         return self.repository.rpartition("/")[2]
+
+    def text_tower(self) -> TextTower:
+        """`text`, for code that cannot do without it. Raises UsageError if there is none."""
+        if self.text is None:
+            raise UsageError(f"the model {self.repository} cannot read words")
+        return self.text
 
 
 DINOV2 = Encoder(
@@ -210,6 +247,17 @@ SIGLIP2 = Encoder(
     pixel_deviation=(0.5, 0.5, 0.5),
     schedules={"fast": Schedule(9), "normal": Schedule(10), "high": Schedule(14)},
     scale_each_token=True,
+    alternative="use --no-words",
+    text=TextTower(
+        tokenizer="tokenizer.model",
+        tokenizer_sha256="61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
+        length=64,
+        table="text_model.embeddings.token_embedding.weight",
+        positions="text_model.embeddings.position_embedding.weight",
+        layer="text_model.encoder.layers.{}.",
+        final_norm="text_model.final_layer_norm",
+        head="text_model.head",
+    ),
 )
 
 ENCODERS = {encoder.name: encoder for encoder in (DINOV2, SIGLIP2)}

@@ -4,12 +4,13 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.sources.decoding import Picture
 
 INPUT = "pixels"
+TEXT_OUTPUT = "vector"
 
 
 class Tokens(NamedTuple):
@@ -29,23 +30,28 @@ class Tokens(NamedTuple):
     assignment: Array
 
 
+def load(graph: Path | bytes) -> Any:
+    """ONNX Runtime's session for a graph, or for a file that holds one."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Ingest runs one image on each core.
+    options.log_severity_level = 4
+    # The graph is written fused, so optimising it would only slow a cold start.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
 class Session:
-    """A loaded graph. Threads may share it.
+    """A loaded vision tower. Threads may share it.
 
     Args:
         graph: What `transformer.write` gave, or a file that holds it.
     """
 
     def __init__(self, graph: Path | bytes) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # Ingest runs one image on each core.
-        options.log_severity_level = 4
-        # The graph is written fused, so optimising it would only slow a cold start.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._loaded = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._loaded = load(graph)
         patches, patch_bytes = self._loaded.get_inputs()[0].shape
         self._side, self._patch = math.isqrt(patches), math.isqrt(patch_bytes // 3)
         self.outputs: list[str] = [output.name for output in self._loaded.get_outputs()]

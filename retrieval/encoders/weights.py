@@ -27,6 +27,12 @@ class Weights:
         tensor: Array = self._file.get_tensor(name)
         return tensor
 
+    def blocks(self, name: str, rows: int) -> Iterator[Array]:
+        """A large tensor, so many `rows` at a time."""
+        tensor = self._file.get_slice(name)
+        count = tensor.get_shape()[0]
+        return (tensor[start : min(start + rows, count)] for start in range(0, count, rows))
+
     def pair(self, name: str) -> tuple[Array, Array]:
         """The weight and bias of the linear layer or normalisation called `name`."""
         return self[f"{name}.weight"], self[f"{name}.bias"]
@@ -41,13 +47,24 @@ def fetch(encoder: Encoder) -> Weights:
     Raises:
         NearpixError: The file cannot be had, or is not the published one.
     """
-    remedy = f"set NEARPIX_MODEL to a folder that holds its {FILE}"
+    return Weights(_checked(encoder, FILE, encoder.sha256))
+
+
+def fetch_tokenizer(encoder: Encoder) -> bytes:
+    """The SentencePiece model of the encoder's text tower, had and checked as in `fetch`."""
+    tower = encoder.text_tower()
+    return _checked(encoder, tower.tokenizer, tower.tokenizer_sha256).read_bytes()
+
+
+def _checked(encoder: Encoder, name: str, sha256: str) -> Path:
+    needed = f"{FILE} and {encoder.text.tokenizer}" if encoder.text else FILE
+    remedy = f"set NEARPIX_MODEL to a folder that holds its {needed}"
     remedy += f", or {encoder.alternative}" if encoder.alternative else ""
     try:
-        for path in _candidates(encoder):
+        for path in _candidates(encoder, name):
             with path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == encoder.sha256:
-                    return Weights(path)
+                if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
+                    return path
     except (DownloadError, OSError) as error:
         raise NearpixError(
             f"cannot fetch the model {encoder.repository} ({printable(str(error))}); {remedy}"
@@ -55,11 +72,11 @@ def fetch(encoder: Encoder) -> Weights:
     raise NearpixError(f"{printable(path)} is not the published {encoder.repository}; {remedy}")
 
 
-def _candidates(encoder: Encoder) -> Iterator[Path]:
+def _candidates(encoder: Encoder, name: str) -> Iterator[Path]:
     if folder := os.environ.get("NEARPIX_MODEL"):
         own = Path(folder, encoder.name)
-        yield own / FILE if own.is_dir() else Path(folder, FILE)
+        yield own / name if own.is_dir() else Path(folder, name)
     else:
-        yield download(encoder, FILE)
+        yield download(encoder, name)
         # The hub does not check its cache, so a damaged copy there would be refused for ever.
-        yield download(encoder, FILE, again=True)
+        yield download(encoder, name, again=True)

@@ -13,7 +13,7 @@ from support import PHOTOS, installed, photo
 from nearpix.retrieval import NearpixError, describe
 from nearpix.retrieval.encoders import calibration, runtime, transformer, weights
 from nearpix.retrieval.encoders.models import DETAILS, DINOV2, ENCODERS, SIGLIP2, Schedule
-from nearpix.retrieval.encoders.session import Session
+from nearpix.retrieval.encoders.session import INPUT, TEXT_OUTPUT, Session, load
 from nearpix.retrieval.sources.decoding import from_pillow
 
 UNSEEN = PHOTOS[-1]  # Not one of the calibration photos.
@@ -89,24 +89,35 @@ def plain_dinov2(w, image, side):
     return norm(w, x, "layernorm"), attention
 
 
-def plain_siglip2(w, image, side):
-    def mlp(x, block, its_norm):
-        h = linear(w, norm(w, x, f"{block}.{its_norm}"), f"{block}.mlp.fc1")
-        h = h * (1 + np.tanh((2 / np.pi) ** 0.5 * (h + 0.044715 * h * h * h))) / 2
-        return x + linear(w, h, f"{block}.mlp.fc2")
+def siglip2_mlp(w, x, block, its_norm):
+    h = linear(w, norm(w, x, f"{block}.{its_norm}"), f"{block}.mlp.fc1")
+    h = h * (1 + np.tanh((2 / np.pi) ** 0.5 * (h + 0.044715 * h * h * h))) / 2
+    return x + linear(w, h, f"{block}.mlp.fc2")
 
-    x = linear(w, patches(image, side, 16, 0.5, 0.5), "vision_model.embeddings.patch_embedding")
-    x += bicubic(w["vision_model.embeddings.position_embedding.weight"], np.linspace(0, 13, side))
-    x = x.astype(np.float32)
-    for layer in (f"vision_model.encoder.layers.{i}" for i in range(12)):
+
+def siglip2_layers(w, x, tower):
+    for layer in (f"{tower}.encoder.layers.{i}" for i in range(12)):
         h = norm(w, x, f"{layer}.layer_norm1")
         h, _ = attend(*(linear(w, h, f"{layer}.self_attn.{n}_proj") for n in "qkv"))
-        x = mlp(x + linear(w, h, f"{layer}.self_attn.out_proj"), layer, "layer_norm2")
+        x = siglip2_mlp(w, x + linear(w, h, f"{layer}.self_attn.out_proj"), layer, "layer_norm2")
+    return x
+
+
+def plain_siglip2_text(w, ids):
+    rows = w["text_model.embeddings.token_embedding.weight"][ids + [0] * (64 - len(ids))]
+    x = siglip2_layers(w, rows + w["text_model.embeddings.position_embedding.weight"], "text_model")
+    return rows, linear(w, norm(w, x[-1], "text_model.final_layer_norm"), "text_model.head")
+
+
+def plain_siglip2(w, image, side):
+    x = linear(w, patches(image, side, 16, 0.5, 0.5), "vision_model.embeddings.patch_embedding")
+    x += bicubic(w["vision_model.embeddings.position_embedding.weight"], np.linspace(0, 13, side))
+    x = siglip2_layers(w, x.astype(np.float32), "vision_model")
     x, head = norm(w, x, "vision_model.post_layernorm"), "vision_model.head"
     three = (np.split(w[f"{head}.attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
     inputs = w[f"{head}.probe"][0], x, x
     h, attention = attend(*(h @ a.T + b for h, a, b in zip(inputs, *three, strict=True)))
-    pooled = mlp(linear(w, h, f"{head}.attention.out_proj"), head, "layernorm")
+    pooled = siglip2_mlp(w, linear(w, h, f"{head}.attention.out_proj"), head, "layernorm")
     return np.vstack([pooled, x]), np.r_[0, attention]
 
 
@@ -155,6 +166,15 @@ def test_int8_stays_close_to_siglip2(siglip2_expected):
     assert cosine(vector, siglip2_expected[0][0]) > 0.98
 
 
+def test_the_text_tower_is_the_published_one_in_float_and_close_to_it_in_int8(siglip2):
+    rows, expected = plain_siglip2_text(siglip2, [4991, 1])  # "cat", and the end token.
+    graph = load(transformer.write_text(SIGLIP2, siglip2, None))
+    np.testing.assert_allclose(graph.run([TEXT_OUTPUT], {INPUT: rows})[0][0], expected, atol=2e-3)
+    vector = runtime.text_vector(SIGLIP2, "cat")
+    assert (vector.dtype, np.linalg.norm(vector)) == (np.float32, pytest.approx(1))
+    assert cosine(vector, expected) > 0.998
+
+
 def test_tokens_merge_without_a_class_token(siglip2, siglip2_expected):
     schedule = replace(SIGLIP2.schedules["normal"], keep={8: 80, 11: 60})
     tokens = run(SIGLIP2, siglip2, schedule, calibration.shipped(SIGLIP2), photo(UNSEEN))
@@ -189,8 +209,9 @@ def test_ranges_are_measured_on_the_given_files(dinov2, tmp_path):
 @pytest.mark.parametrize("encoder", ENCODERS.values(), ids=ENCODERS)
 def test_every_encoder_has_its_schedules_and_ranges(encoder):
     assert tuple(encoder.schedules) == DETAILS
+    towers = 2 if encoder.text else 1
     shapes = [one.shape for one in calibration.shipped(encoder).values()]
-    assert shapes == [(2, encoder.architecture.width)] * 3 * encoder.architecture.layers
+    assert shapes == [(2, encoder.architecture.width)] * 3 * encoder.architecture.layers * towers
 
 
 def test_a_new_encoder_is_told_how_to_get_its_ranges():
