@@ -1,7 +1,9 @@
 """The encoders, as data: which published weights, what shape they have, and how to run them."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from nearpix.index.errors import UsageError
@@ -109,14 +111,27 @@ class WeightNames:
 
 
 @dataclass(frozen=True)
+class PublishedFile:
+    """A file in a model's repository: its name there, its size in bytes, and its hash."""
+
+    name: str
+    size: int
+    sha256: str
+
+    def is_at(self, path: Path) -> bool:
+        """Whether the file at `path` is this one, unchanged."""
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+
+
+@dataclass(frozen=True)
 class TextTower:
     """A transformer that puts a text where the vision tower puts the pictures that it describes.
 
     Its layers have the shape of the vision tower's, and the same names after `layer`.
 
     Attributes:
-        tokenizer: The name of the SentencePiece model in the repository.
-        tokenizer_sha256: That file's hash.
+        tokenizer: Its SentencePiece model.
         length: How many tokens it reads: the text's, the end token, and then padding.
         table: The tensor with a row for each token of the vocabulary.
         positions: The tensor with a row for each of the `length` places.
@@ -125,8 +140,7 @@ class TextTower:
         head: The linear layer that makes the vector from the last position.
     """
 
-    tokenizer: str
-    tokenizer_sha256: str
+    tokenizer: PublishedFile
     length: int
     table: str
     positions: str
@@ -143,6 +157,7 @@ class Encoder:
         repository: Its name on the Hugging Face Hub.
         revision: The commit to download.
         sha256: The hash of its model.safetensors. Any other file is refused.
+        size: That file's size in bytes.
         architecture: Its shape.
         names: The names of its weights.
         pixel_mean: Taken from red, green and blue, once they run from 0 to 1.
@@ -157,6 +172,7 @@ class Encoder:
     repository: str
     revision: str
     sha256: str
+    size: int
     architecture: Architecture
     names: WeightNames
     pixel_mean: tuple[float, float, float]
@@ -182,6 +198,7 @@ DINOV2 = Encoder(
     repository="facebook/dinov2-small",
     revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
     sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    size=88_249_960,
     architecture=Architecture(
         layers=12, heads=6, width=384, patch=14, gelu="exact", align_corners=False
     ),
@@ -215,6 +232,7 @@ SIGLIP2 = Encoder(
     repository="google/siglip2-base-patch16-224",
     revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     sha256="612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+    size=1_500_800_904,
     architecture=Architecture(
         layers=12, heads=12, width=768, patch=16, gelu="tanh", align_corners=True
     ),
@@ -249,8 +267,11 @@ SIGLIP2 = Encoder(
     scale_each_token=True,
     alternative="use --no-words",
     text=TextTower(
-        tokenizer="tokenizer.model",
-        tokenizer_sha256="61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
+        tokenizer=PublishedFile(
+            "tokenizer.model",
+            4_241_003,
+            "61a7b147390c64585d6c3543dd6fc636906c9af3865a5548f27f31aee1d4c8e2",
+        ),
         length=64,
         table="text_model.embeddings.token_embedding.weight",
         positions="text_model.embeddings.position_embedding.weight",

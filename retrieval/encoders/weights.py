@@ -1,6 +1,5 @@
 """An encoder's published weights, from the user's folder or from the Hugging Face Hub."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from safetensors import safe_open
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.encoders.download import DownloadError, download
-from nearpix.retrieval.encoders.models import Encoder
+from nearpix.retrieval.encoders.models import Encoder, PublishedFile
 from nearpix.retrieval.text import printable
 
 FILE = "model.safetensors"
@@ -47,36 +46,30 @@ def fetch(encoder: Encoder) -> Weights:
     Raises:
         NearpixError: The file cannot be had, or is not the published one.
     """
-    return Weights(_checked(encoder, FILE, encoder.sha256))
+    return Weights(_checked(encoder, PublishedFile(FILE, encoder.size, encoder.sha256)))
 
 
 def fetch_tokenizer(encoder: Encoder) -> bytes:
     """The SentencePiece model of the encoder's text tower, had and checked as in `fetch`."""
-    tower = encoder.text_tower()
-    return _checked(encoder, tower.tokenizer, tower.tokenizer_sha256).read_bytes()
+    return _checked(encoder, encoder.text_tower().tokenizer).read_bytes()
 
 
-def _checked(encoder: Encoder, name: str, sha256: str) -> Path:
-    needed = f"{FILE} and {encoder.text.tokenizer}" if encoder.text else FILE
-    remedy = f"set NEARPIX_MODEL to a folder that holds its {needed}"
-    remedy += f", or {encoder.alternative}" if encoder.alternative else ""
+def _checked(encoder: Encoder, file: PublishedFile) -> Path:
+    needed = f"{FILE} and {encoder.text.tokenizer.name}" if encoder.text else FILE
+    otherwise = f", or {encoder.alternative}" if encoder.alternative else ""
     try:
-        for path in _candidates(encoder, name):
-            with path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
-                    return path
+        if not (folder := os.environ.get("NEARPIX_MODEL")):
+            return download(encoder, file)
+        own = Path(folder, encoder.name)
+        path = own / file.name if own.is_dir() else Path(folder, file.name)
+        if file.is_at(path):
+            return path
     except (DownloadError, OSError) as error:
         raise NearpixError(
-            f"cannot fetch the model {encoder.repository} ({printable(str(error))}); {remedy}"
+            f"cannot fetch the model {encoder.repository} ({printable(str(error))}); "
+            f"set NEARPIX_MODEL to a folder that holds its {needed}{otherwise}"
         ) from error
-    raise NearpixError(f"{printable(path)} is not the published {encoder.repository}; {remedy}")
-
-
-def _candidates(encoder: Encoder, name: str) -> Iterator[Path]:
-    if folder := os.environ.get("NEARPIX_MODEL"):
-        own = Path(folder, encoder.name)
-        yield own / name if own.is_dir() else Path(folder, name)
-    else:
-        yield download(encoder, name)
-        # The hub does not check its cache, so a damaged copy there would be refused for ever.
-        yield download(encoder, name, again=True)
+    raise NearpixError(
+        f"{printable(path)} is not the published {encoder.repository}; "
+        f"put its {needed} in {printable(own)}{otherwise}"
+    )
