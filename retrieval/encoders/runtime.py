@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.encoders import graph_cache, text_tower
+from nearpix.retrieval.encoders import graph_cache, graph_file, text_tower
 from nearpix.retrieval.encoders.models import Encoder
 from nearpix.retrieval.encoders.session import Session, Tokens
 from nearpix.retrieval.sources.decoding import Picture
@@ -60,6 +60,7 @@ def prepare(encoder: Encoder, detail: str) -> Path:
         NearpixError: The weights cannot be had, or the cache folder cannot be written.
     """
     schedule = encoder.schedules[detail]
+    path = graph_cache.path(encoder, schedule)
 
     def build() -> bytes:
         # Imported here because ONNX and OpenCV would slow every query that finds its graph built.
@@ -69,9 +70,9 @@ def prepare(encoder: Encoder, detail: str) -> Path:
         logging.getLogger("nearpix").info(
             "Preparing %s for this machine; this is done once.", encoder.repository
         )
-        return transformer.write(encoder, published, schedule, calibration.shipped(encoder))
+        graph = transformer.write(encoder, published, schedule, calibration.shipped(encoder))
+        return graph_file.pack(graph, path.name)
 
-    path = graph_cache.path(encoder, schedule)
     graph_cache.ensure(path, build)
     return path
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.encoders import graph_file
 from nearpix.retrieval.sources.decoding import Picture
 
 INPUT = "pixels"
@@ -30,8 +31,14 @@ class Tokens(NamedTuple):
     assignment: Array
 
 
-def load(graph: Path | bytes) -> Any:
-    """ONNX Runtime's session for a graph, or for a file that holds one."""
+def load(graph: Path | bytes, repack: bool = True) -> Any:
+    """ONNX Runtime's session for a graph.
+
+    Args:
+        graph: An ONNX model, or a file that `graph_file.pack` made of one.
+        repack: Whether to copy the weights into the order that suits this processor. That takes
+            as long as two runs, and saves a tenth of each.
+    """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
     import onnxruntime
 
@@ -40,6 +47,11 @@ def load(graph: Path | bytes) -> Any:
     options.log_severity_level = 4
     # The graph is written fused, so optimising it would only slow a cold start.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "0" if repack else "1")
+    if isinstance(graph, Path):
+        folder = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(folder, os.fsencode(graph.parent))
+        graph = graph_file.model(graph)
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
@@ -47,7 +59,7 @@ class Session:
     """A loaded vision tower. Threads may share it.
 
     Args:
-        graph: What `transformer.write` gave, or a file that holds it.
+        graph: What `transformer.write` gave, or the file in which it is kept.
     """
 
     def __init__(self, graph: Path | bytes) -> None:

@@ -3,11 +3,12 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.encoders import graph_cache, session, token_table
+from nearpix.retrieval.encoders import graph_cache, graph_file, session, token_table
 from nearpix.retrieval.encoders.models import Encoder
 from nearpix.retrieval.encoders.tokenizer import Tokenizer, tidy
 from nearpix.retrieval.text import printable
@@ -40,26 +41,33 @@ def prepare(encoder: Encoder) -> None:
         )
         return fetched
 
-    table = encoder.text_tower().table
+    def table() -> bytes:
+        return token_table.pack(published().blocks(encoder.text_tower().table, _ROWS_AT_ONCE))
+
+    def graph() -> bytes:
+        written = transformer.write_text(encoder, published(), calibration.shipped(encoder))
+        return graph_file.pack(written, files.graph.name)
+
+    graph_cache.ensure(files.table, table)
+    graph_cache.ensure(files.graph, graph)
     graph_cache.ensure(files.tokenizer, lambda: weights.fetch_tokenizer(encoder))
-    graph_cache.ensure(
-        files.table, lambda: token_table.pack(published().blocks(table, _ROWS_AT_ONCE))
-    )
-    graph_cache.ensure(
-        files.graph,
-        lambda: transformer.write_text(encoder, published(), calibration.shipped(encoder)),
-    )
 
 
 @cache
 def _open(encoder: Encoder) -> tuple[Tokenizer, Any]:
     files = graph_cache.text_files(encoder)
-    if not (graph_cache.is_sound(files.tokenizer) and graph_cache.is_sound(files.graph)):
-        prepare(encoder)
+
+    def sound(path: Path) -> Path:
+        if not graph_cache.is_sound(path):
+            prepare(encoder)
+        return path
+
+    model = graph_cache.contents(sound(files.tokenizer))
+    # SentencePiece takes as long to load as the graph does, and both let other threads run.
     with ThreadPoolExecutor(1) as pool:
-        graph = pool.submit(session.load, files.graph)
-        tokenizer = Tokenizer(graph_cache.contents(files.tokenizer), encoder.text_tower().length)
-        return tokenizer, graph.result()
+        tokenizer = pool.submit(Tokenizer, model, encoder.text_tower().length)
+        graph = session.load(sound(files.graph), repack=False)
+        return tokenizer.result(), graph
 
 
 def _rows(encoder: Encoder, ids: list[int]) -> Array:

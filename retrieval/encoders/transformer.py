@@ -105,15 +105,23 @@ class _VisionTower(Layers):
         """The pooling head's one row, and the attention that it gave each token.
 
         It stays in float32: it is a small part of the work, and its errors reach the vector whole.
+        Its one query is fixed, so that is folded into the keys' layer, and the tokens are mixed
+        before the values' layer. Neither layer then runs on every token.
         """
-        g, exact = self.graph, Float32()
+        g, exact, width = self.graph, Float32(), self.shape.width
         stacked = Linear(self.weights[names.stacked_weight], self.weights[names.stacked_bias])
         query, key, value = stacked.split(3)
         weight, bias = query.times(self.query_gain())
-        queries = g("Identity", self.weights[names.query].reshape(1, -1) @ weight.T + bias)
-        mixed, shares = self.mix(queries, *exact.apply(g, x, key, value))
+        queries = self.weights[names.query].reshape(-1) @ weight.T + bias
+        by_head = self.shape.heads, -1, width
+        # The keys' bias adds the same to all of a head's scores, and so changes no share.
+        sought = (queries[:, None] * key.weight).reshape(by_head).sum(axis=1)
+        shares = self.merger.softmax(g("FusedMatMul", sought, x, transB=1))
+        means = g("Unsqueeze", g("MatMul", shares, x), [1])
+        values = g("MatMul", means, value.weight.reshape(by_head).swapaxes(1, 2))
+        mixed = g("Add", g("Reshape", values, [1, width]), value.bias)
         (pooled,) = exact.apply(g, mixed, self.linear("", names.output))
-        return self.mlp(pooled, "", names.mlp, exact), g("ReduceMean", shares, [0, 1], keepdims=0)
+        return self.mlp(pooled, "", names.mlp, exact), g("ReduceMean", shares, [0], keepdims=0)
 
     def mean_attention(self, shares: str) -> str:
         """What each token receives, averaged over all heads and queries."""

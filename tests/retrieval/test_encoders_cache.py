@@ -66,6 +66,19 @@ def test_a_sound_graph_needs_no_weights_and_no_writing(built, tmp_path, monkeypa
     assert list(built.parent.iterdir()) == [built]
 
 
+@pytest.mark.parametrize("name", ["café 猫", "link"])
+def test_a_graph_is_mapped_from_any_folder(built, tmp_path, monkeypatch, name):
+    picture = from_pillow(photo())
+    expected = runtime.vector(DINOV2, picture, "fast")
+    if name == "link":
+        (tmp_path / name).symlink_to(tmp_path)
+    else:
+        shutil.copytree(built.parent, tmp_path / name / "models")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NEARPIX_CACHE", name)
+    np.testing.assert_array_equal(runtime.vector(replace(DINOV2), picture, "fast"), expected)
+
+
 def test_a_changed_schedule_gets_a_file_of_its_own():
     schedules = Schedule(9), Schedule(9, {5: 60}), Schedule(9, {5: 50})
     assert len({graph_cache.path(DINOV2, schedule) for schedule in schedules}) == 3

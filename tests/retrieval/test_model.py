@@ -188,6 +188,12 @@ def test_the_built_file_is_valid_onnx_with_its_checksum_inside():
     assert len(bytes.fromhex(model.doc_string)) == 8
 
 
+def test_the_built_file_gives_exactly_what_its_graph_does(dinov2):
+    expected = run(DINOV2, dinov2, DINOV2.schedules["fast"], calibration.shipped(DINOV2), photo())
+    tokens = runtime.tokens(DINOV2, from_pillow(photo()), "fast")
+    np.testing.assert_array_equal(tokens.values, expected.values)
+
+
 def test_the_shipped_ranges_can_be_made_again(tmp_path):
     calibration.main([DINOV2.name, "--out", str(tmp_path / "ranges.npz")])
     shipped = calibration.shipped(DINOV2)
