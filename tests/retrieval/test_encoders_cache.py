@@ -48,7 +48,7 @@ def test_verify_finds_damage_and_mends_it(built, damage):
 
 def test_a_damaged_graph_is_never_run(built):
     picture = from_pillow(photo())
-    expected = runtime.tokens(DINOV2, picture, "fast").values
+    expected = runtime.tokens(replace(DINOV2), picture, "fast").values
     built.write_bytes(DAMAGE["zeroed"](built.read_bytes()))
     not_yet_open = replace(DINOV2)
     np.testing.assert_array_equal(runtime.tokens(not_yet_open, picture, "fast").values, expected)
@@ -66,10 +66,10 @@ def test_a_sound_graph_needs_no_weights_and_no_writing(built, tmp_path, monkeypa
     assert list(built.parent.iterdir()) == [built]
 
 
-@pytest.mark.parametrize("name", ["café 猫", "link"])
+@pytest.mark.parametrize("name", ["café 猫", "caf\udce9", "link"], ids=ascii)
 def test_a_graph_is_mapped_from_any_folder(built, tmp_path, monkeypatch, name):
     picture = from_pillow(photo())
-    expected = runtime.vector(DINOV2, picture, "fast")
+    expected = runtime.vector(replace(DINOV2), picture, "fast")
     if name == "link":
         (tmp_path / name).symlink_to(tmp_path)
     else:

@@ -141,7 +141,7 @@ def test_verify_finds_damage_and_mends_it(built, kind):
 
 @pytest.mark.parametrize("kind", graph_cache.TextFiles._fields)
 def test_a_damaged_file_is_never_used(built, kind):
-    expected = runtime.text_vector(SIGLIP2, "a red bus")
+    expected = runtime.text_vector(replace(SIGLIP2), "a red bus")
     zero_the_start(getattr(built, kind))
     not_yet_open = replace(SIGLIP2)
     np.testing.assert_array_equal(runtime.text_vector(not_yet_open, "a red bus"), expected)
