@@ -30,9 +30,9 @@ def _opencv(detector: Any, vectors: Callable[[Array], Array], grey: Array) -> Ke
         return mops.for_index(np.zeros_like(grey))
     places = np.array([complex(*point.pt) for point in points])
     frames = np.array([point.size / 2 * np.exp(1j * np.radians(point.angle)) for point in points])
-    return Keypoints(
-        places / np.hypot(*grey.shape), frames / np.hypot(*grey.shape), unit(vectors(raw))
-    )
+    # `align` compares the first half of each vector, which here must be the whole descriptor.
+    doubled, diagonal = unit(np.tile(vectors(raw), 2)), np.hypot(*grey.shape)
+    return Keypoints(places / diagonal, frames / diagonal, doubled, np.zeros(len(raw), bool))
 
 
 def _bits(raw: Array) -> Array:

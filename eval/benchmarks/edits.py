@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -83,3 +84,56 @@ def composite(
         cv2.warpPerspective(pixels, matrix, (1000, 750), canvas, borderMode=cv2.BORDER_TRANSPARENT)
         outlines.append(placed)
     return canvas, outlines
+
+
+LARGE_PHOTO = 2448, 1632
+
+
+def mosaic(photos: list[Path], random: Random) -> Image.Image:
+    """4 MP that is sharp and busy all over: some of `photos`, none enlarged, edge to edge."""
+    canvas, top = Image.new("RGB", LARGE_PHOTO), 0
+    while top < canvas.height:
+        left, heights = 0, []
+        while left < canvas.width:
+            tile = Image.open(photos[random.integers(len(photos))])
+            canvas.paste(tile, (left, top))
+            left += tile.width
+            heights.append(tile.height)
+        top += min(heights)
+    return canvas
+
+
+def pasted(ground: Image.Image, thing: Image.Image, share: float, random: Random) -> Image.Image:
+    """`thing` anywhere on `ground`, at a `share` of its height, and turned by up to 20°."""
+    scale = share * ground.height / thing.height
+    size = round(thing.width * scale), round(thing.height * scale)
+    turned = (
+        thing.convert("RGBA")
+        .resize(size, Image.Resampling.LANCZOS)
+        .rotate(random.uniform(-20, 20), Image.Resampling.BICUBIC, expand=True)
+    )
+    left, top = random.integers(0, np.subtract(ground.size, turned.size)).tolist()
+    ground = ground.copy()
+    ground.paste(turned, (left, top), turned)
+    return ground
+
+
+def in_an_app(photo: Image.Image, random: Random) -> Image.Image:
+    """A screenshot of a photo viewer. All of them have the same bars, menus and list of albums."""
+    screen = Image.new("RGB", (1280, 800), (244, 244, 246))
+    draw, font = ImageDraw.Draw(screen), ImageFont.load_default(26)
+    draw.rectangle((0, 0, 1280, 70), (40, 60, 110))
+    draw.text((24, 20), "Gallery    File    Edit    View    Share    Window    Help", "white", font)
+    albums = "Library Favourites Recent People Places Imports Hidden Shared Trips Deleted"
+    for line, album in enumerate(albums.split()):
+        top = 100 + 60 * line
+        draw.regular_polygon((40, top + 16, 18), 3 + line % 4, 25 * line, (200, 24 * line, 60))
+        draw.text((76, top), album, "black", font)
+    for place, action in enumerate(("Rotate", "Crop", "Enhance", "Print", "Delete")):
+        left = 280 + 196 * place
+        draw.rounded_rectangle((left, 730, left + 170, 780), 12, (60, 60, 66))
+        draw.text((left + 85, 755), action, "white", font, "mm")
+    shown = ImageOps.contain(photo, (960, 620))
+    screen.paste(shown, (760 - shown.width // 2, 400 - shown.height // 2))
+    # The window lies anywhere on the desktop.
+    return ImageOps.expand(screen, tuple(random.integers(0, 60, 4).tolist()), (70, 110, 130))

@@ -1,28 +1,35 @@
-"""Multi-scale oriented patches, chosen by uniqueness (Nguyen and Andersen, chapter 5).
+"""Multi-scale oriented patches, chosen by strength and uniqueness (Nguyen and Andersen, chapter 5).
 
 At each corner of each level of a pyramid, 8 × 8 grey values are sampled along the patch's own
 direction, standardised, and turned into Haar wavelet coefficients. The patch is half as wide
 as the chapter's, so that a small crop still holds whole ones.
 """
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.descriptors.records import KEYPOINT
+from nearpix.retrieval.descriptors import corners
+from nearpix.retrieval.descriptors.records import BRIEF_KEYPOINT, KEYPOINT
 from nearpix.retrieval.vectors import unit
 
 SPACING = 2.5  # Between a patch's samples, in pixels of its pyramid level.
-STORED = 280
+STORED = 300
+# A large photo keeps fewer from the usual levels, and then more from one finer level.
+STORED_COARSE, STORED_FINE = 200, 470
+LARGE_PHOTO_PIXELS, FINE_PIXELS = 1_000_000, 420_000
 UNIQUENESS_EPSILON = 0.3
-_MARGIN = 10  # No corner is taken within this many pixels of a level's edge.
-_CORNER_WINDOW, _FAINTEST_CORNER = 5, 2e-5
+_UNIQUENESS_POWER = 0.3  # A strength is divided by this power of how many patches look alike.
 _SAMPLING_BLUR = (7, 7), 1.1  # The Gaussian's window and σ.
 _MOST_REDUCTION = 2.05  # Linear sampling hardly aliases when it shrinks an image by up to this.
-_CORNERS_PER_LEVEL, _QUERY_CORNERS_PER_LEVEL = 120, 200
-_CELLS_PER_SIDE = 4
+_STEP = 0.5**0.5
+_CORNERS_PER_LEVEL, _QUERY_CORNERS_PER_LEVEL = 150, 200
+_PIXELS_PER_CORNER = 400  # A large level has more corners than those, in proportion.
 
 # A coefficient is stored in four bits, as the nearest of these values.
 _CODEBOOK = (
@@ -34,6 +41,14 @@ _TABLE_VALUES = (np.arange(2 * _TABLE_STEPS + 1) + 0.5) / _TABLE_STEPS - 1
 _ENCODING = np.abs(_TABLE_VALUES[:, None] - _CODEBOOK).argmin(axis=1).astype(np.uint8)
 _DECODING = np.column_stack([np.repeat(_CODEBOOK, 16), np.tile(_CODEBOOK, 16)])
 
+# The eight coefficients of a usual size that each byte of signs stands for.
+_SIGN_DECODING = np.where(
+    np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1), 0.08, -0.08
+).astype(np.float32)
+# The first coefficient is always 0, so this code in its place marks a patch on a backdrop.
+# Version 1 of the descriptor marks none.
+_BACKDROP_CODE = 0
+
 # Where a patch's 64 samples lie, as x + iy. Its direction is that of its centroid of brightness,
 # under a Gaussian window.
 _GRID = np.add.outer(1j * np.arange(-3.5, 4), np.arange(-3.5, 4)).ravel().astype(np.complex64)
@@ -43,6 +58,8 @@ _MOMENT = (_GRID * _WINDOW).view(np.float32).reshape(64, 2)
 
 # Place and size are shares of the image's diagonal. The size is kept as its negative logarithm.
 _PLACE_STEPS, _SIZE_STEPS_PER_OCTAVE, _ANGLE_STEPS = 65535, 24, 256
+_SIZES = np.exp2(np.arange(256) / -_SIZE_STEPS_PER_OCTAVE).astype(np.float32)
+_TURNS = np.exp(2j * np.pi / _ANGLE_STEPS * np.arange(_ANGLE_STEPS)).astype(np.complex64)
 
 
 def _haar() -> tuple[Array, Array]:
@@ -71,23 +88,36 @@ class Keypoints:
     """Places as x + iy, with the image's diagonal as the unit, and unit vectors.
 
     A `frame` is the patch's half width along its direction, also as a complex number, so that
-    the ratio of two frames is the turn and scale between them.
+    the ratio of two frames is the turn and scale between them. `on_backdrop` marks the patches
+    that show a silhouette against a plain ground.
     """
 
     places: Array
     frames: Array
     vectors: Array
+    on_backdrop: Array
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def take(self, which: Array) -> "Keypoints":
+    @cached_property
+    def coarse(self) -> Array:
+        """The coarser half of each vector, made unit. It best survives a change of view."""
+        return unit(self.vectors[:, : self.vectors.shape[1] // 2])
+
+    def take(self, which: Array | slice) -> "Keypoints":
         """The keypoints that `which`, a mask or indices, selects."""
-        return Keypoints(self.places[which], self.frames[which], self.vectors[which])
+        return Keypoints(*(field[which] for field in self._fields()))
 
     def mirrored(self) -> "Keypoints":
         """The keypoints of the image reflected in its top edge."""
-        return Keypoints(self.places.conj(), self.frames.conj(), self.vectors @ _MIRROR)
+        vectors = self.vectors @ _MIRROR
+        return Keypoints(self.places.conj(), self.frames.conj(), vectors, self.on_backdrop)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Keypoints"]) -> "Keypoints":
+        """All of `parts`, end to end."""
+        return cls(*map(np.concatenate, zip(*(one._fields() for one in parts), strict=True)))
 
     def packed(self) -> Array:
         """The stored form: an array of `KEYPOINT`."""
@@ -99,34 +129,64 @@ class Keypoints:
         turns = np.angle(self.frames) / (2 * np.pi)
         records["angle"] = np.rint(turns * _ANGLE_STEPS).astype(int) % _ANGLE_STEPS
         levels = _ENCODING.take((self.vectors * _TABLE_STEPS + _TABLE_STEPS).astype(np.int16))
+        levels[self.on_backdrop, 0] = _BACKDROP_CODE
         records["levels"] = levels[:, ::2] * 16 + levels[:, 1::2]
         return records
 
     @classmethod
     def unpack(cls, data: bytes) -> "Keypoints":
         """The keypoints whose `packed` form has the bytes `data`."""
-        records = np.frombuffer(data, KEYPOINT)
-        places = records["place"] @ np.array([1, 1j]) / _PLACE_STEPS
-        frames = np.exp2(records["size"] / -_SIZE_STEPS_PER_OCTAVE) * np.exp(
-            2j * np.pi / _ANGLE_STEPS * records["angle"]
-        )
-        return cls(places, frames, unit(_DECODING.take(records["levels"], axis=0).reshape(-1, 64)))
+        return cls.of_records(np.frombuffer(data, KEYPOINT))
+
+    @classmethod
+    def of_records(cls, records: Array) -> "Keypoints":
+        """From an array of `KEYPOINT`, or of `BRIEF_KEYPOINT`."""
+        vectors = _DECODING.take(records["levels"], axis=0)
+        if records.dtype == BRIEF_KEYPOINT:
+            fine = _SIGN_DECODING.take(records["signs"], axis=0).reshape(vectors.shape)
+            vectors = np.hstack([vectors, fine])
+        vectors = vectors.reshape(-1, 64)
+        vectors[:, 0] = 0
+        places = records["place"].astype(np.float32).view(np.complex64)[:, 0] / _PLACE_STEPS
+        frames = _SIZES.take(records["size"]) * _TURNS.take(records["angle"])
+        return cls(places, frames, unit(vectors), records["levels"][:, 0] >> 4 == _BACKDROP_CODE)
+
+    def _fields(self) -> tuple[Array, ...]:
+        return self.places, self.frames, self.vectors, self.on_backdrop
 
 
-def for_index(grey: Array) -> Keypoints:
-    """The `STORED` most unique keypoints, from all over `grey`, an image at its working size."""
-    found = detect(grey, first=0.5**0.5, step=0.5**0.5, most=_CORNERS_PER_LEVEL)
-    crowding = neighbour_counts(found.vectors)
-    places = found.places * np.hypot(*grey.shape)
-    chosen = _spread_over_cells(
-        np.argsort(crowding, kind="stable"), places.real, places.imag, grey.shape, STORED
-    )
-    return found.take(np.sort(chosen))
+def signs(records: Array) -> Array:
+    """Which of the 64 coefficients of each `KEYPOINT` are positive, as 8 bytes."""
+    # The top bit of a stored level is its sign.
+    return np.packbits(np.unpackbits(records["levels"], axis=1)[:, ::4], axis=1)
+
+
+def brief(records: Array) -> Array:
+    """An array of `KEYPOINT` as one of `BRIEF_KEYPOINT`."""
+    short = np.empty(len(records), BRIEF_KEYPOINT)
+    for name in ("place", "size", "angle"):
+        short[name] = records[name]
+    short["levels"], short["signs"] = records["levels"][:, :16], signs(records)[:, 4:]
+    return short
+
+
+def for_index(grey: Array, fine: Array | None = None) -> Keypoints:
+    """The keypoints to store of `grey`, an image at its working size.
+
+    Args:
+        grey: The image, as uint8.
+        fine: A large photo at `FINE_PIXELS`, in which small objects have keypoints too.
+    """
+    found = _detect(grey, _STEP, _STEP, _CORNERS_PER_LEVEL)
+    if fine is None:
+        return _best(*found, grey, STORED)
+    small = _detect(fine, first=1, step=0, most=2 * STORED_FINE)
+    return Keypoints.joined([_best(*found, grey, STORED_COARSE), _best(*small, fine, STORED_FINE)])
 
 
 def for_query(grey: Array) -> Keypoints:
     """The keypoints of `grey` on twice the levels, so that one is near any stored scale."""
-    return detect(grey, first=1, step=0.5**0.25, most=_QUERY_CORNERS_PER_LEVEL)
+    return detect(grey, first=1, step=_STEP**0.5, most=_QUERY_CORNERS_PER_LEVEL)
 
 
 def neighbour_counts(vectors: Array) -> Array:
@@ -136,78 +196,53 @@ def neighbour_counts(vectors: Array) -> Array:
     return np.asarray(near.sum(axis=1, dtype=np.int16) - 1)
 
 
-def _spread_over_cells(
-    order: Array, x: Array, y: Array, shape: tuple[int, ...], count: int
-) -> Array:
-    """The first `count` of `order` if the image's cells take turns, so that any crop has some."""
-    if len(order) <= count:
-        return order
-    columns, rows = x * _CELLS_PER_SIDE // shape[1], y * _CELLS_PER_SIDE // shape[0]
-    cells = (columns * _CELLS_PER_SIDE + rows).astype(np.uint8)[order]
-    grouped = np.argsort(cells, kind="stable")
-    rank_in_cell = np.empty(len(order), np.int16)
-    rank_in_cell[grouped] = np.arange(len(order)) - np.searchsorted(cells[grouped], cells[grouped])
-    return order[np.argsort(rank_in_cell, kind="stable")[:count]]
+def _best(found: Keypoints, strengths: Array, grey: Array, count: int) -> Keypoints:
+    """The `count` keypoints of `grey` that are strongest, most unique and best spread."""
+    merits = strengths / (1 + neighbour_counts(found.vectors)) ** _UNIQUENESS_POWER
+    return found.take(corners.most_salient(found.places * np.hypot(*grey.shape), merits, count))
 
 
 def detect(grey: Array, first: float, step: float, most: int) -> Keypoints:
-    """The keypoints on every level of a pyramid, coarse levels and strong corners first.
+    """The keypoints on every level of a pyramid, fine levels first.
 
     Args:
         grey: The image, as uint8.
         first: The scale of the finest level.
         step: The scale of each level to the one before, under 1.
-        most: The most keypoints on one level.
+        most: The most keypoints on one level, unless it is a large one.
     """
+    return _detect(grey, first, step, most)[0]
+
+
+def _detect(grey: Array, first: float, step: float, most: int) -> tuple[Keypoints, Array]:
+    """The keypoints of `detect`, and their corners' responses."""
     height, width = grey.shape
-    diagonal, level, scale = np.hypot(width, height), grey, first
-    places, frames = [np.empty(0, complex)], [np.empty(0, complex)]
-    patches = [np.empty((0, 64), np.float32)]
-    pyramid = [grey]
-    while min(width, height) * scale > 3 * _MARGIN:
+    level, scale, pyramid = grey, first, [grey]
+    nothing = np.empty(0, np.complex64)
+    found = [(nothing, nothing, np.empty((0, 64), np.float32), nothing.real)]
+    while min(width, height) * scale > 3 * corners.MARGIN:
         size = round(width * scale), round(height * scale)
         # Starting from the largest level that will do keeps blur from adding up.
         source = next((one for one in pyramid if one.shape[1] <= _MOST_REDUCTION * size[0]), level)
         level = cv2.resize(source, size, interpolation=cv2.INTER_LINEAR)
         pyramid.append(level)
-        corners = _corners(cv2.GaussianBlur(level, (3, 3), 0), most)
-        if len(corners):
+        at, responses = corners.strongest(level, max(most, level.size // _PIXELS_PER_CORNER))
+        if len(at):
             smooth = cv2.GaussianBlur(level.astype(np.float32), *_SAMPLING_BLUR)
-            moments = (_sample(smooth, corners, 1) @ _MOMENT).view(np.complex64)[:, 0]
+            moments = (_sample(smooth, at, 1) @ _MOMENT).view(np.complex64)[:, 0]
             turns = np.sign(moments) + (moments == 0)
-            patches.append(_sample(smooth, corners, turns[:, None]))
-            x, y = (corners.real + 0.5) * width / size[0], (corners.imag + 0.5) * height / size[1]
-            places.append((x + 1j * y) / diagonal)
-            frames.append(turns * 4 * SPACING / scale / diagonal)
+            x, y = (at.real + 0.5) * width / size[0], (at.imag + 0.5) * height / size[1]
+            patches = _sample(smooth, at, turns[:, None])
+            found.append((x + 1j * y, turns * 4 * SPACING / scale, patches, responses))
         scale *= step
-    vectors = unit(np.concatenate(patches[::-1]) @ _BASIS.T * _GAIN)
-    return Keypoints(np.concatenate(places[::-1]), np.concatenate(frames[::-1]), vectors)
+    places, frames, patches, responses = map(np.concatenate, zip(*found, strict=True))
+    vectors, diagonal = unit(patches @ _BASIS.T * _GAIN), math.hypot(width, height)
+    marks = corners.on_backdrop(grey, places, np.abs(frames))
+    return Keypoints(places / diagonal, frames / diagonal, vectors, marks), responses
 
 
-def _corners(level: Array, most: int) -> Array:
-    """The strongest local maxima of the corner response, to a fraction of a pixel."""
-    response = cv2.cornerMinEigenVal(level, _CORNER_WINDOW)
-    peaks = (response == cv2.dilate(response, np.ones((3, 3), np.uint8))) & (
-        response > _FAINTEST_CORNER
-    )
-    peaks[:_MARGIN], peaks[-_MARGIN:], peaks[:, :_MARGIN], peaks[:, -_MARGIN:] = (False,) * 4
-    flat, width, at = response.ravel(), level.shape[1], np.flatnonzero(peaks)
-    at = at[
-        _spread_over_cells(
-            np.argsort(-flat[at], kind="stable"), at % width, at // width, level.shape, most
-        )
-    ]
-
-    def offset(stride: int) -> Array:
-        """How far from each peak a parabola through it and its two neighbours is highest."""
-        before, after = flat[at - stride], flat[at + stride]
-        return np.asarray((after - before) / np.maximum(4 * flat[at] - 2 * (before + after), 1e-12))
-
-    return np.asarray(at % width + offset(1) + 1j * (at // width + offset(width)), np.complex64)
-
-
-def _sample(level: Array, corners: Array, turns: Array | int) -> Array:
-    """The 64 grey values round each corner, on a grid turned by a unit complex number."""
-    where = corners[:, None] + SPACING * _GRID * turns
-    pairs = where.view(np.float32).reshape(len(corners), 64, 2)
+def _sample(level: Array, places: Array, turns: Array | int) -> Array:
+    """The 64 grey values round each place, on a grid turned by a unit complex number."""
+    where = places[:, None] + SPACING * _GRID * turns
+    pairs = where.view(np.float32).reshape(len(places), 64, 2)
     return cv2.remap(level, pairs, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -15,7 +15,10 @@ BYTE = np.dtype("u1")
 PATCH = np.dtype(("u1", len(CLASSIC)))
 CLASS = np.dtype([("centre", "u1", len(CLASSIC)), ("size", "<u2"), ("radius", "<u2")])
 REGION = np.dtype([("rgb", "u1", 3), ("texture", "u1"), ("area", "<u2")])
-KEYPOINT = np.dtype([("place", "<u2", 2), ("size", "u1"), ("angle", "u1"), ("levels", "u1", 32)])
+_POSE = [("place", "<u2", 2), ("size", "u1"), ("angle", "u1")]
+KEYPOINT = np.dtype([*_POSE, ("levels", "u1", 32)])
+BRIEF_KEYPOINT = np.dtype([*_POSE, ("levels", "u1", 16), ("signs", "u1", 4)])
+"""What a search's cache keeps of a `KEYPOINT`: of the finer half of its levels, only the signs."""
 
 
 class Batch(NamedTuple):

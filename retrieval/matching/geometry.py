@@ -13,9 +13,10 @@ from nearpix.retrieval.descriptors.mops import Keypoints
 
 LEAST_COSINE = 0.65  # Between the descriptors of two keypoints that may match.
 LEAST_INLIERS = 4
-_MOST_MATCHES = 150
-_SAME_LOOK_COSINE = 0.8  # Inliers more alike than this share one unit of evidence.
-_REFINEMENTS = 3
+_MOST_MATCHES = 100
+_SAME_LOOK_COSINE = 0.85  # Inliers more alike than this share one unit of evidence.
+_REFINEMENTS = 4
+_LEAST_GROWTH = 1.1  # Refining stops once the inliers grow by less than this factor.
 
 # A match supports another's pose if that predicts its place to within a share of their distance
 # plus a constant, and if its own turn and scale differ by less than a share.
@@ -24,10 +25,10 @@ _SUPPORT_DISTANCE_SHARE, _SUPPORT_DISTANCE, _SUPPORT_POSE_SHARE = 0.25, 0.01, 0.
 _INLIER_DISTANCE_SHARE, _INLIER_DISTANCE, _INLIER_FRAME_SHARE = 0.1, 0.004, 0.45
 _CELLS_PER_DIAGONAL = 60  # Each cell of this grid gives at most one inlier.
 
-_LEAST_FOR_AFFINE, _LEAST_FOR_PERSPECTIVE = 8, 20
+_LEAST_FOR_AFFINE, _LEAST_FOR_PERSPECTIVE = 7, 14
 NOMINAL_DIAGONAL = 1000  # OpenCV's estimators expect coordinates of the order of pixels.
 _REPROJECTION_PIXELS = 8.0
-_AFFINE_TRIALS, _PERSPECTIVE_TRIALS = 100, 200
+_TRIALS = 100
 _LEAST_DETERMINANT = 1e-4  # Under this, a map collapses the image or mirrors it.
 
 _GRID_STEPS = 2**22  # float32 holds whole numbers of this size, and their differences, exactly.
@@ -46,8 +47,13 @@ class Alignment:
     matrix: Array
     ours: Array
     theirs: Array
-    evidence: float
-    """The number of inliers, where those that look alike, as along one edge, count once."""
+    cosines: Array
+    weights: Array
+    """Each inlier's evidence. Those that look alike, as along one edge, share a weight of 1."""
+
+    @property
+    def evidence(self) -> float:
+        return float(self.weights.sum())
 
 
 def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Alignment | None:
@@ -58,7 +64,7 @@ def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Ali
     """
     if min(len(query), len(image)) < least:
         return None
-    cosines = image.vectors @ query.vectors.T
+    cosines = image.coarse @ query.coarse.T
     nearest = cosines.argmax(axis=1)
     best = cosines[np.arange(len(image)), nearest]
     theirs = np.argsort(-best)[: min(_MOST_MATCHES, np.count_nonzero(best > LEAST_COSINE))]
@@ -75,50 +81,64 @@ def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Ali
     )
     agreeing = support[support.sum(axis=1).argmax()]
     ours, theirs = ours[agreeing], theirs[agreeing]
-    if _evidence(image.vectors[theirs]) < least - 1:
+    if len(theirs) < least or _weights(image.coarse[theirs]).sum() < least - 1:
         return None
-    matrix, alike = None, np.divmod(np.flatnonzero(cosines > LEAST_COSINE), len(query))
+    matrix = _robust_fit(query.places[ours], image.places[theirs])
+    alike = np.divmod(np.flatnonzero(cosines > LEAST_COSINE), len(query))
+    count = 0
     for _ in range(_REFINEMENTS):
-        count = len(theirs)
-        matrix = _fit(query.places[ours], image.places[theirs]) if count >= least else None
         if matrix is None:
             return None
         ours, theirs = _guided_matches(query, image, cosines, alike, matrix)
-        if len(theirs) <= count and count < _LEAST_FOR_AFFINE:
+        if len(theirs) < least:
+            return None
+        matrix = _least_squares(query.places[ours], image.places[theirs])
+        if len(theirs) < _LEAST_GROWTH * count:
             break
-    assert matrix is not None
-    evidence = _evidence(image.vectors[theirs])
-    return (
-        Alignment(matrix, ours, theirs, evidence)
-        if len(theirs) >= least and evidence >= least - 1
-        else None
-    )
-
-
-def _evidence(vectors: Array) -> float:
-    """How many descriptors there are, if each counts 1 / the number that look like it."""
-    return float((1 / np.maximum((vectors @ vectors.T > _SAME_LOOK_COSINE).sum(axis=1), 1)).sum())
-
-
-def _fit(ours: Array, theirs: Array) -> Array | None:
-    """A similarity, an affine map or a homography by RANSAC: the more points, the freer."""
-    a, b = pairs(ours) * NOMINAL_DIAGONAL, pairs(theirs) * NOMINAL_DIAGONAL
-    if len(a) >= _LEAST_FOR_PERSPECTIVE:
-        matrix, _ = cv2.findHomography(
-            a, b, cv2.RANSAC, _REPROJECTION_PIXELS, maxIters=_PERSPECTIVE_TRIALS
-        )
-    else:
-        fit = cv2.estimateAffine2D if len(a) >= _LEAST_FOR_AFFINE else cv2.estimateAffinePartial2D
-        matrix, _ = fit(a, b, ransacReprojThreshold=_REPROJECTION_PIXELS, maxIters=_AFFINE_TRIALS)
-        matrix = None if matrix is None else np.vstack([matrix, [0, 0, 1]])
-    if (
-        matrix is None
-        or not np.isfinite(matrix).all()
-        or np.linalg.det(matrix) < _LEAST_DETERMINANT
-    ):
+        count = len(theirs)
+    weights = _weights(image.coarse[theirs])
+    if matrix is None or weights.sum() < least - 1:
         return None
-    scales = np.array([NOMINAL_DIAGONAL, NOMINAL_DIAGONAL, 1])
-    return np.asarray(np.diag(1 / scales) @ matrix @ np.diag(scales))
+    return Alignment(matrix, ours, theirs, cosines[theirs, ours], weights)
+
+
+def _weights(vectors: Array) -> Array:
+    """For each descriptor, 1 / the number that look like it."""
+    return np.asarray(1 / np.maximum((vectors @ vectors.T > _SAME_LOOK_COSINE).sum(axis=1), 1))
+
+
+def _robust_fit(ours: Array, theirs: Array) -> Array | None:
+    """An affine map by RANSAC, or from few points, a similarity."""
+    fit = cv2.estimateAffine2D if len(ours) >= _LEAST_FOR_AFFINE else cv2.estimateAffinePartial2D
+    a, b, error = pairs(ours), pairs(theirs), _REPROJECTION_PIXELS / NOMINAL_DIAGONAL
+    matrix, _ = fit(a, b, ransacReprojThreshold=error, maxIters=_TRIALS, refineIters=0)
+    return None if matrix is None else _if_proper(np.vstack([matrix, [0, 0, 1]]))
+
+
+def _least_squares(ours: Array, theirs: Array) -> Array | None:
+    """A similarity, an affine map or a homography: the more points, the freer."""
+    if len(ours) < _LEAST_FOR_AFFINE:
+        a, b = ours - ours.mean(), theirs - theirs.mean()
+        pose = np.vdot(a, b) / (np.vdot(a, a) + _TINY)
+        shift = theirs.mean() - pose * ours.mean()
+        rows = [pose.real, -pose.imag, shift.real], [pose.imag, pose.real, shift.imag], [0, 0, 1]
+        return _if_proper(np.array(rows, float))
+    # The direct linear transform: two equations for each point, in the matrix's first 8 entries.
+    unknowns = 8 if len(ours) >= _LEAST_FOR_PERSPECTIVE else 6
+    source, target = pairs(ours), pairs(theirs)
+    terms = np.zeros((len(ours), 2, 8))
+    terms[:, 0, :2] = terms[:, 1, 3:5] = source
+    terms[:, 0, 2] = terms[:, 1, 5] = 1
+    terms[:, :, 6:] = -target[:, :, None] * source[:, None]
+    terms, entries = terms.reshape(-1, 8)[:, :unknowns], np.eye(3).ravel()
+    normal = terms.T @ terms + _TINY * np.eye(unknowns)
+    entries[:unknowns] = np.linalg.solve(normal, terms.T @ target.ravel())
+    return _if_proper(entries.reshape(3, 3))
+
+
+def _if_proper(matrix: Array) -> Array | None:
+    proper = np.isfinite(matrix).all() and np.linalg.det(matrix) >= _LEAST_DETERMINANT
+    return matrix if proper else None
 
 
 def _guided_matches(
@@ -126,8 +146,8 @@ def _guided_matches(
 ) -> tuple[Array, Array]:
     """One-to-one pairs that look alike, and that the map brings together in place and frame."""
     theirs, ours = alike
-    places = warp(matrix, query.places)
-    frames = warp(matrix, query.places + query.frames) - places
+    places, tips = warp(matrix, np.append(query.places, query.places + query.frames)).reshape(2, -1)
+    frames = tips - places
     size = np.abs(image.frames[theirs])
     errors = np.abs(places[ours] - image.places[theirs])
     fits = errors < _INLIER_DISTANCE + _INLIER_DISTANCE_SHARE * size
@@ -142,7 +162,7 @@ def _guided_matches(
 
 def warp(matrix: Array, points: Array) -> Array:
     """Where the 3 × 3 homography `matrix` takes each of `points`."""
-    x, y, depth = matrix @ np.array([points.real, points.imag, np.ones(len(points))])
+    x, y, depth = matrix[:, :2] @ np.array([points.real, points.imag]) + matrix[:, 2:]
     return np.asarray((x + 1j * y) / np.where(np.abs(depth) < _TINY, _TINY, depth))
 
 

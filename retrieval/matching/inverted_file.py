@@ -3,6 +3,8 @@
 A keypoint's signature is the signs of its coefficients, coarsest first. Sorted signatures fall
 into buckets by their leading bits, and a query looks in its own bucket and in those that its least
 certain signs would lead to. More keypoints get more bits, so a bucket stays small.
+
+Beside it lie each image's keypoints in brief, so that a match is verified without the catalogue.
 """
 
 import logging
@@ -12,11 +14,16 @@ import numpy as np
 
 from nearpix.index.arrays import Array, chunks, concatenated_ranges
 from nearpix.index.snapshot import Draft, Snapshot
+from nearpix.retrieval.descriptors import mops
 from nearpix.retrieval.descriptors.mops import Keypoints
-from nearpix.retrieval.descriptors.records import KEYPOINT
+from nearpix.retrieval.descriptors.records import BRIEF_KEYPOINT, KEYPOINT
 
 # Each segment holds the keypoints of up to this many images, which bounds the memory to sort it.
 SEGMENT_ROWS = 32_768
+# A larger segment than this is too costly to write for every change. It takes new images only once
+# so many have gathered in a last segment of their own, and keeps old ones until a share have gone.
+LIGHT_ROWS = 2048
+_MOST_GONE_SHARE = 0.2
 DOUBTFUL_BITS = 5
 MOST_DIFFERING_BITS = 13
 _FULLEST_BUCKET = 64
@@ -28,23 +35,63 @@ _OWNER = np.dtype([("row", "<u2"), ("x", "u1"), ("y", "u1"), ("size", "u1"), ("a
 
 
 def update(draft: Draft, ids: Array, read: Callable[[Array], Sequence[bytes]]) -> None:
-    """Make the draft's inverted file hold just these images. `read` gives their keypoints."""
+    """Make the draft's inverted file hold these images. `read` gives their keypoints."""
     segments = [draft[f"ids{segment}"] for segment in _segments(draft)]
     new = np.setdiff1d(ids, np.concatenate([ids[:0], *segments]))
+    if len(segments) > 1 and len(segments[-1]) <= LIGHT_ROWS < len(segments[-1]) + len(new):
+        new = np.union1d(new, np.intersect1d(segments.pop(), ids))
+        for name in ("ids", "signatures", "owners", "buckets"):
+            draft.remove(f"{name}{len(segments)}")
     if len(new) > SEGMENT_ROWS / 2:
         logging.getLogger("nearpix").info("Sorting the keypoints of %s images.", f"{len(new):,}")
-    segment = 0
+    briefs, many, segment = _Briefs(draft, ids), len(new) > LIGHT_ROWS, 0
     while segment < len(segments) or len(new):
         held = segments[segment] if segment < len(segments) else ids[:0]
-        stays = np.isin(held, ids)
-        added, new = np.split(new, [SEGMENT_ROWS - stays.sum()])
-        if len(added) or not stays.all():
+        stays, light = np.isin(held, ids), len(held) <= LIGHT_ROWS
+        added, new = np.split(new, [SEGMENT_ROWS - stays.sum() if light or many else 0])
+        if len(added) or (~stays).sum() > (0 if light else _MOST_GONE_SHARE * len(held)):
             parts, row = [_kept_entries(draft, segment, stays)] if len(held) else [], stays.sum()
             for some in chunks(added, _READ_ROWS):
-                parts.append(_entries(read(some), row))
+                records, counts = _records(read(some))
+                briefs.add(some, records, counts)
+                parts.append(_entries(records, counts, row))
                 row += len(some)
             _write(draft, segment, np.append(held[stays], added), parts)
         segment += 1
+    briefs.finish([draft[f"ids{segment}"] for segment in _segments(draft)])
+
+
+class _Briefs:
+    """Every image's brief keypoints, end to end, and for each id their start and their count."""
+
+    def __init__(self, draft: Draft, ids: Array) -> None:
+        self._draft = draft
+        known = draft["spans"] if "spans" in draft.entries else np.empty((0, 2), np.int64)
+        self._spans = np.zeros((max(len(known), ids.max(initial=0) + 1), 2), np.int64)
+        self._spans[: len(known)] = known
+        draft.extend("briefs", np.empty((0, BRIEF_KEYPOINT.itemsize), np.uint8))
+
+    def add(self, ids: Array, records: Array, counts: Array) -> None:
+        self._append(ids, _raw(mops.brief(records)), counts)
+
+    def finish(self, segments: list[Array]) -> None:
+        """Once much is of images that no segment holds, copy the rest to a new array."""
+        ids = np.concatenate([np.empty(0, np.int64), *segments])
+        if self._spans[ids, 1].sum() < (1 - _MOST_GONE_SHARE) * self._length:
+            old = self._draft["briefs"]
+            self._draft.put("briefs", old[:0])
+            for some in chunks(ids):
+                starts, counts = self._spans[some].T
+                self._append(some, old[concatenated_ranges(starts, counts)], counts)
+        self._draft.put("spans", self._spans)
+
+    def _append(self, ids: Array, raw: Array, counts: Array) -> None:
+        self._spans[ids] = np.c_[self._length + counts.cumsum() - counts, counts]
+        self._draft.extend("briefs", raw)
+
+    @property
+    def _length(self) -> int:
+        return self._draft.entries["briefs"].shape[0]
 
 
 class InvertedFile:
@@ -53,12 +100,20 @@ class InvertedFile:
     def __init__(self, arrays: Snapshot) -> None:
         self.arrays = arrays
 
+    def stored(self, image: int) -> Keypoints:
+        """The keypoints of the item with this id. One that is newer than the snapshot has none."""
+        known = image < self.arrays.entries["spans"].shape[0]
+        start, count = self.arrays.take("spans", np.array([image]))[0] if known else (0, 0)
+        raw = self.arrays.take("briefs", np.arange(start, start + count))
+        return Keypoints.of_records(raw.reshape(-1).view(BRIEF_KEYPOINT))
+
     def vote(
         self, query: Keypoints, doubtful: int = DOUBTFUL_BITS, least: float = 0
     ) -> tuple[Array, Array]:
         """The ids of the images that get `least` votes for one pose, and their votes, most first.
 
         Each keypoint also looks where its `doubtful` least certain signs would lead if flipped.
+        A large archive may give the id of an image that has since gone.
         """
         found = [(np.empty(0, np.int64), np.empty(0))]
         for segment in _segments(self.arrays) if len(query) else ():
@@ -93,35 +148,41 @@ def _write(draft: Draft, segment: int, ids: Array, parts: list[tuple[Array, Arra
     counts = np.bincount((signatures >> np.uint64(64 - bits)).astype(np.int64), minlength=1 << bits)
     draft.put(f"ids{segment}", ids)
     draft.put(f"signatures{segment}", signatures[order])
-    draft.put(f"owners{segment}", owners[order].view(np.uint8).reshape(-1, _OWNER.itemsize))
+    draft.put(f"owners{segment}", _raw(owners[order]))
     draft.put(f"buckets{segment}", np.append(0, counts.cumsum()).astype(np.uint32))
 
 
-def _signatures(positive: Array) -> Array:
-    return np.asarray(np.packbits(positive).view(">u8") << np.uint64(_FIXED))
+def _signatures(signs: Array) -> Array:
+    return np.asarray(signs.view(">u8")[:, 0] << np.uint64(_FIXED))
+
+
+def _raw(records: Array) -> Array:
+    return records.view(np.uint8).reshape(-1, records.itemsize)
 
 
 def _owners(raw: Array) -> Array:
     return raw.reshape(-1).view(_OWNER)
 
 
-def _entries(blobs: Sequence[bytes], first_row: int) -> tuple[Array, Array]:
-    records = np.frombuffer(b"".join(blobs), KEYPOINT)
+def _records(blobs: Sequence[bytes]) -> tuple[Array, Array]:
+    counts = np.array([len(blob) for blob in blobs]) // KEYPOINT.itemsize
+    return np.frombuffer(b"".join(blobs), KEYPOINT), counts
+
+
+def _entries(records: Array, counts: Array, first_row: int) -> tuple[Array, Array]:
     owners = np.empty(len(records), _OWNER)
-    owners["row"] = first_row + np.repeat(
-        np.arange(len(blobs)), [len(b) // KEYPOINT.itemsize for b in blobs]
-    )
+    owners["row"] = first_row + np.repeat(np.arange(len(counts)), counts)
     owners["x"], owners["y"] = records["place"].T >> 8
     owners["size"], owners["angle"] = records["size"], records["angle"]
-    # The top bit of a stored level is its sign.
-    return _signatures(np.unpackbits(records["levels"], axis=1)[:, ::4]), owners
+    return _signatures(mops.signs(records)), owners
 
 
 def _matches(
     query: Keypoints, doubtful: int, arrays: Snapshot, segment: int
 ) -> tuple[Array, Array, Array]:
     """For each pair with like signatures: the query's keypoint, the stored one, and a weight."""
-    ours, buckets = _signatures(query.vectors > 0), arrays[f"buckets{segment}"]
+    ours = _signatures(np.packbits(query.vectors > 0, axis=1))
+    buckets = arrays[f"buckets{segment}"]
     bits = len(buckets).bit_length() - 1
     weakest = np.argsort(np.abs(query.vectors[:, _FIXED : _FIXED + bits]), axis=1)[:, :doubtful]
     words = (ours >> np.uint64(64 - bits)).astype(np.int64)[:, None]
@@ -138,7 +199,7 @@ def _matches(
     asked, weights = asked[near], np.exp(-((differing[near] / 8.0) ** 2))
     return (
         asked,
-        _owners(arrays[f"owners{segment}"].take(theirs[near], axis=0)),
+        _owners(arrays.take(f"owners{segment}", theirs[near])),
         weights / np.sqrt(1 + np.bincount(asked, weights)[asked]),
     )
 

@@ -1,7 +1,7 @@
-"""Geometric verification: where one image shows another, or a part of it.
+"""Where one image shows another, or a part of it.
 
-Their keypoints must agree on one homography. The pixels must agree under it too: all over the
-overlap, or between those keypoints, and in more than a silhouette.
+Their keypoints must agree on one homography. If that is not enough to verify them, the pixels
+must agree under it too: all over the overlap, and in more than a silhouette.
 """
 
 from dataclasses import dataclass
@@ -9,17 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.matching import geometry
+from nearpix.retrieval.matching import geometry, verification
 from nearpix.retrieval.matching.agreement import correlations, polished, share
+from nearpix.retrieval.matching.verification import Match
 from nearpix.retrieval.matching.views import View
 
 MOST_OUTLINES = 4
-PART_INLIERS = 12
+LEAST_INLIERS_TO_POLISH = 12
 CORRELATION = 0.6
 # Above this, the two images agree wherever they overlap, and the outline is all of that.
 WHOLE_OVERLAP = 0.4
+# The share of the overlap that must agree with the fewest inliers, and less for each one more.
+_NEEDED, _NEEDED_PER_INLIER, _LEAST_NEEDED = 0.85, 0.05, 0.6
 # Two different things of like shape, on plain grounds, agree closely in less than this.
-CLOSE_SHARE = 0.35
+CLOSE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,22 +35,16 @@ def sightings(query: View, image: View) -> list[Sighting]:
     """Each place where `image` shows the query or a part of it, the surest first."""
     seen: list[Sighting] = []
     left = image.keypoints
-    while len(seen) < MOST_OUTLINES and (fit := geometry.align(query.keypoints, left)):
+    while len(seen) < MOST_OUTLINES and (match := verification.match(query.keypoints, left)):
+        fit = match.fit
         inliers, core = fit.evidence, geometry.hull(left.places[fit.theirs])
         matrix, (shared, windows) = fit.matrix, _overlaid(query, image, fit.matrix)
-        if inliers >= PART_INLIERS and 0.2 < share(windows, CORRELATION) < 0.98:
+        if inliers >= LEAST_INLIERS_TO_POLISH and 0.2 < share(windows, CORRELATION) < 0.98:
             other = polished(query.grey, image.grey, matrix, shared)
             if share((tried := _overlaid(query, image, other))[1], 0.8) > share(windows, 0.8):
                 matrix, (shared, windows) = other, tried
         whole = share(windows, CORRELATION)
-        # Few keypoints need much from the pixels, and many need little.
-        needed = max(0.85 - 0.05 * (inliers - geometry.LEAST_INLIERS), WHOLE_OVERLAP)
-        if whole < needed and (
-            inliers < PART_INLIERS
-            or share(correlations(query.grey, image.grey, fit.matrix, core), CORRELATION) < 0.5
-        ):
-            break
-        if share(windows, 0.9) < CLOSE_SHARE and not _agree_inside(query, image, matrix, core):
+        if not (match.verified or _pixels_agree(query, image, match, windows, core)):
             break
         outline = shared if whole >= WHOLE_OVERLAP else core
         if len(outline) < 3 or any(geometry.iou(outline, other.outline) > 0.1 for other in seen):
@@ -63,9 +60,15 @@ def sightings(query: View, image: View) -> list[Sighting]:
     return sorted(seen, key=lambda one: -one.nearness)
 
 
-def _agree_inside(query: View, image: View, matrix: Array, core: Array) -> bool:
-    windows = correlations(query.grey, image.grey, matrix, core, inner=True)
-    return len(windows) >= 200 and share(windows, 0.7) >= 0.7
+def _pixels_agree(query: View, image: View, match: Match, windows: Array, core: Array) -> bool:
+    """Few keypoints need much from the pixels, and so does what may be only a shared frame."""
+    spare = 0 if match.only_frame else match.fit.evidence - geometry.LEAST_INLIERS
+    if share(windows, CORRELATION) < max(_NEEDED - _NEEDED_PER_INLIER * spare, _LEAST_NEEDED):
+        return False
+    if share(windows, 0.9) >= CLOSE_SHARE:
+        return True
+    inner = correlations(query.grey, image.grey, match.fit.matrix, core, inner=True)
+    return len(inner) >= 200 and share(inner, 0.7) >= 0.7
 
 
 def _overlaid(query: View, image: View, matrix: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """What the geometric tests need of an image, whether it is stored or in hand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -30,7 +30,9 @@ class View:
 
     @classmethod
     def of(cls, picture: Picture) -> "View":
-        grey = picture.working_grey(QUERY_PIXELS)
+        """A query's view. A large photo is looked at more closely, as it is when it is stored."""
+        is_large = picture.width * picture.height >= mops.LARGE_PHOTO_PIXELS
+        grey = picture.working_grey(mops.FINE_PIXELS if is_large else QUERY_PIXELS)
         return cls._of_grey(picture.width, picture.height, grey, _padded_picture(grey))
 
     @classmethod
@@ -44,6 +46,13 @@ class View:
             )
             keypoints = keypoints.take(np.all(list(reach), axis=0))
         return cls(width, height, keypoints, grey, content)
+
+    def mirrored(self) -> "View":
+        """Upside down, as in still water."""
+        height, keypoints = geometry.frame(*self.grey.shape[::-1])[3], self.keypoints.mirrored()
+        keypoints = replace(keypoints, places=keypoints.places + np.complex64(height))
+        content = None if self.content is None else self.content[::-1].conj() + height
+        return View(self.width, self.height, keypoints, cv2.flip(self.grey, 0), content)
 
     def squeezed(self, angle: float) -> "View":
         """Narrowed along one direction, which undoes a slanted view of a flat thing across it."""

@@ -1,11 +1,13 @@
 """Where an object, a crop or a copy occurs in the archive: a cascade, cheap tests first.
 
-1. Keypoints vote in the inverted file, and the whole-image vector adds its own nearest.
-2. Each candidate is verified by its keypoints' geometry and then its pixels: see `sightings`.
+1. Keypoints find candidates and verify them, as for the default ranking: see `verified`. Here the
+   query has many more keypoints, and is also tried mirrored.
+2. The pixels decide the doubtful matches, and sharpen the outlines: see `sightings`.
 
 If that finds nothing, the query may show its object at a slant, and is tried squeezed four ways.
 """
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -13,24 +15,30 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.matching import geometry, views
-from nearpix.retrieval.matching.inverted_file import InvertedFile
+from nearpix.retrieval.matching.inverted_file import DOUBTFUL_BITS, InvertedFile
 from nearpix.retrieval.matching.sightings import Sighting, sightings
 from nearpix.retrieval.matching.views import View
 from nearpix.retrieval.search import filters, results
 from nearpix.retrieval.search.examples import Identified
+from nearpix.retrieval.search.gallery import Example
 from nearpix.retrieval.search.queries import Options
 from nearpix.retrieval.search.results import Result
 from nearpix.retrieval.search.stored import IndexGallery, StoredImages
+from nearpix.retrieval.search.verified import Search
 
-# How many candidates each source gives at a time.
-BY_VOTES = 20
-BY_VECTOR = 6
-BY_SLANTED_VOTES = 8
+# How many candidates are tested at a time: for the query itself, and mirrored or at a slant.
+BATCH, ALTERED_BATCH = 20, 8
+BY_VECTOR = 50
 SLANTS = np.arange(4) * np.pi / 4
-# The next candidates by votes are tested only if this share of the last ones were right.
-LEAST_SHARE_VERIFIED = 0.25
+# Keypoints are matched so many times, and pixels compared so many, and more for each result.
+MOST_TESTS, TESTS_PER_RESULT = 300, 4
+MOST_COMPARED, COMPARED_PER_RESULT = 20, 2
+# What is found only through links has this share of its strength as its nearness.
+LINKED_NEARNESS = 0.4
+LEAST_KEYPOINTS = 30  # A query with fewer has too little detail to be sure of a match.
 
 Outline = list[tuple[float, float]]
+_Seen = dict[int, tuple[View, list[Sighting]]]
 
 
 @dataclass(frozen=True)
@@ -50,17 +58,20 @@ def locate(
     if not len(snapshot):
         return []
     picture, mask = query.picture(views.QUERY_PIXELS), filters.mask(gallery.source, options)
-    cascade = _Cascade(gallery.source, keypoints, mask.rows, example.row)
+    most_tests = MOST_TESTS + TESTS_PER_RESULT * options.top
+    search = Search(gallery.source, keypoints, mask.rows, example.row, most_tests)
     with ThreadPoolExecutor(1) as helper:  # The model takes as long as the keypoints do.
-        by_vector = helper.submit(gallery.nearest, example, BY_VECTOR, mask.rows)
-        if not len((view := View.of(picture)).keypoints):
-            return []
-        cascade.follow_votes(view, BY_VOTES, options.top)
-        cascade.test(view, by_vector.result())
-    found = cascade.found
-    for angle in SLANTS:
-        if not found.keys() - {example.row}:
-            cascade.follow_votes(view.squeezed(angle), BY_SLANTED_VOTES, options.top)
+        by_vector = helper.submit(_nearest, gallery, example, mask.rows)
+        view = View.of(picture)
+    found = _sighted(gallery.source, search, view, by_vector.result(), options.top)
+    if not found and len(view.keypoints) < LEAST_KEYPOINTS:
+        logging.getLogger("nearpix").warning(
+            "The image has too little detail to locate: %d keypoints. Try: nearpix query",
+            len(view.keypoints),
+        )
+    if example.row is not None and len(view.keypoints):
+        (own,) = views.stored(gallery.source.catalogue, snapshot.ids[[example.row]])
+        found[example.row] = own, [Sighting(1, own.frame)]
     rows, nearness = (
         np.array(list(found), int),
         np.array([s[0].nearness for _, s in found.values()]),
@@ -75,38 +86,43 @@ def locate(
     return located
 
 
-class _Cascade:
-    """Tests candidates, and keeps in `found` each row that passes, with its view and sightings."""
+def _nearest(gallery: IndexGallery, example: Example, allowed: Array | None) -> Array:
+    vector = gallery.vector(example)
+    rows = gallery.candidates.nearest(vector, BY_VECTOR, allowed, None)
+    cosines = gallery.snapshot.vectors(rows) @ vector
+    return np.asarray(rows[np.lexsort((gallery.snapshot.keys[rows], -cosines))])
 
-    def __init__(
-        self,
-        images: StoredImages,
-        keypoints: InvertedFile,
-        allowed: Array | None,
-        own_row: int | None,
-    ) -> None:
-        self._images, self._keypoints = images, keypoints
-        self._allowed, self._own_row = allowed, own_row
-        self._tested: set[tuple[View, int]] = set()
-        self.found: dict[int, tuple[View, list[Sighting]]] = {}
 
-    def follow_votes(self, view: View, batch: int, top: int) -> None:
-        """Go down the votes for as long as they keep being right."""
-        rows = self._images.snapshot.rows_of(self._keypoints.vote(view.keypoints)[0])
-        rows = rows[rows >= 0]
-        rows = rows if self._allowed is None else rows[self._allowed[rows]]
-        for start in range(0, 2 * top + 1, batch):
-            if self.test(view, rows[start : start + batch]) < LEAST_SHARE_VERIFIED * batch:
-                break
+def _sighted(images: StoredImages, search: Search, view: View, nearest: Array, top: int) -> _Seen:
+    """Each row that shows the query, other than its own."""
+    asked = [view, view.mirrored()]
+    for one, batch in zip(asked, (BATCH, ALTERED_BATCH), strict=True):
+        search.ask(one.keypoints, nearest, DOUBTFUL_BITS, batch, least_votes=0)
+    for one in asked:
+        search.follow_links(one.keypoints, nearest, DOUBTFUL_BITS)
+    seen = _compared(images, search, asked, top)
+    for angle in SLANTS:
+        if not seen:
+            slanted = view.squeezed(angle)
+            search.ask(slanted.keypoints, nearest[:0], DOUBTFUL_BITS, ALTERED_BATCH, least_votes=0)
+            seen = _compared(images, search, [slanted], top)
+    return seen
 
-    def test(self, view: View, rows: Array) -> int:
-        """Returns how many were newly found."""
-        before = len(self.found)
-        new = [r for r in rows.tolist() if r not in self.found and (view, r) not in self._tested]
-        stored = views.stored(self._images.catalogue, self._images.snapshot.ids[new])
-        for row, image in zip(new, stored, strict=True):
-            self._tested.add((view, row))
-            own = row == self._own_row
-            if seen := [Sighting(1, image.frame)] if own else sightings(view, image):
-                self.found[row] = image, seen
-        return len(self.found) - before
+
+def _compared(images: StoredImages, search: Search, asked: list[View], top: int) -> _Seen:
+    """The sightings in the search's best rows. Its doubtful matches are used up."""
+    doubtful = sorted(search.doubtful, key=lambda row: -search.doubtful[row].fit.evidence)
+    rows = list(dict.fromkeys([*search.ranked()[0].tolist(), *doubtful]))
+    rows, seen = rows[: MOST_COMPARED + COMPARED_PER_RESULT * top], _Seen()
+    stored = views.stored(images.catalogue, images.snapshot.ids[rows]) if rows else []
+    for row, image in zip(rows, stored, strict=True):
+        found = search.found.get(row)
+        match = found.match if found else search.doubtful[row]
+        view = next((one for one in asked if one.keypoints is match.query), None)
+        if view and (direct := sightings(view, image)):
+            seen[row] = image, direct
+        elif found and found.links:
+            outline = geometry.hull(match.image.places[match.fit.theirs])
+            seen[row] = image, [Sighting(LINKED_NEARNESS * found.strength, outline)]
+    search.doubtful.clear()
+    return seen

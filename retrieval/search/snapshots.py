@@ -15,7 +15,7 @@ from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.search.projection import Projection
 
 # Raise it when a snapshot's arrays change in layout or meaning. Older ones are then rebuilt.
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ import pytest
 from released_files import GOLDEN_PHOTOS, describe_golden, golden
 from scipy.spatial.distance import cdist
 
+from nearpix.retrieval.descriptors.mops import Keypoints
+from nearpix.retrieval.matching import verification
+
 
 @pytest.fixture(scope="module", params=GOLDEN_PHOTOS)
 def now_and_then(request):
@@ -29,17 +32,34 @@ def test_the_bytes_are_the_same(now_and_then, descriptor):
     assert now.tobytes() == then.tobytes()
 
 
-def test_the_keypoints_are_the_same_within_rounding(now_and_then):
+@pytest.mark.parametrize("photo", GOLDEN_PHOTOS)
+def test_the_keypoints_are_those_of_version_2_within_rounding(photo):
     """OpenCV's versions interpolate differently, which moves a few codes and swaps a few points."""
-    now, then = now_and_then("keypoints")
+    now, then = describe_golden(photo).keypoints, golden(photo, "keypoints-2")
+    assert (now.dtype, now.shape) == (then.dtype, then.shape)
+    now, shared = shared_keypoints(now, then)
+    assert len(shared) > 0.95 * len(then)
+    assert (now["size"] == shared["size"]).all()
+    assert (now["angle"] == shared["angle"]).mean() > 0.9
+    assert (now["levels"] == shared["levels"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("photo", GOLDEN_PHOTOS)
+def test_keypoints_of_version_1_mean_the_same_and_still_match(photo):
+    """Version 2 chooses other corners, but describes each as before."""
+    now, then = describe_golden(photo).keypoints, golden(photo, "keypoints")
+    new, old = shared_keypoints(now, then)
+    assert len(old) > 50
+    assert (new["levels"][:, 1:] == old["levels"][:, 1:]).mean() > 0.9
+    assert not Keypoints.of_records(then).on_backdrop.any()
+    assert verification.match(*map(Keypoints.of_records, (now, then))).verified
+
+
+def shared_keypoints(now, then):
     # One corner may occur on several levels, so the size is part of what makes a keypoint itself.
     distances = cdist(*(np.c_[one["place"], one["size"]] for one in (then, now)), "chebyshev")
     kept = distances.min(axis=1) <= 1
-    assert kept.mean() > 0.95
-    now, then = now[distances.argmin(axis=1)[kept]], then[kept]
-    assert (now["size"] == then["size"]).all()
-    assert (now["angle"] == then["angle"]).mean() > 0.9
-    assert (now["levels"] == then["levels"]).mean() > 0.9
+    return now[distances.argmin(axis=1)[kept]], then[kept]
 
 
 def test_the_learned_classes_are_the_same_within_the_models_rounding(now_and_then):

@@ -14,7 +14,7 @@ from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive, UsageError, describe, fragments
 from nearpix.retrieval.descriptors import mops
 from nearpix.retrieval.descriptors.mops import Keypoints
-from nearpix.retrieval.matching import geometry, inverted_file, sightings
+from nearpix.retrieval.matching import geometry, inverted_file, verification
 from nearpix.retrieval.matching.fragments import affine_maps, decompose
 from nearpix.retrieval.search import locate
 
@@ -40,7 +40,7 @@ def album(tmp_path_factory):
 def test_a_descriptor_is_the_haar_transform_of_an_oriented_patch():
     grey = np.asarray(photo().convert("L"))
     found = mops.detect(grey, first=1, step=0.01, most=20)
-    assert len(found) == 20
+    assert len(found) >= 20
     assert pytest.approx(np.eye(64), abs=1e-6) == mops._BASIS @ mops._BASIS.T
     smooth, diagonal = cv2.GaussianBlur(grey.astype(np.float32), (7, 7), 1.1), np.hypot(*grey.shape)
     for place, frame, vector in zip(
@@ -256,7 +256,7 @@ def test_the_command_and_its_benchmark(cli, tmp_path):
 
 def test_a_slanted_view_is_found_once_it_is_squeezed(album, monkeypatch):
     upright = photo("chelsea.png")
-    slanted = upright.resize((upright.width * 45 // 100, upright.height))
+    slanted = upright.resize((upright.width * 30 // 100, upright.height))
     assert names(album.locate(slanted)) == ["chelsea.png"]
     monkeypatch.setattr(locate, "SLANTS", ())
     assert album.locate(slanted) == []
@@ -282,5 +282,5 @@ def test_a_like_silhouette_is_not_a_shared_object(tmp_path, monkeypatch):
     archive = Archive(tmp_path / "index")
     archive.ingest(tmp_path, probes="classic")
     assert names(archive.locate(tmp_path / PHOTOS[0])) == [PHOTOS[0]]
-    monkeypatch.setattr(sightings, "CLOSE_SHARE", 0)
+    monkeypatch.setattr(verification, "_silhouette_discounts", lambda *_: 1)
     assert len(archive.locate(tmp_path / PHOTOS[0])) == 2

@@ -1,0 +1,157 @@
+"""The indexed images that geometry verifies as showing the same object or place as a query.
+
+Candidates come from the inverted file's votes and from the whole-image vector, a batch at a time
+for as long as they keep being right. Then links are followed by query expansion: each match lends
+the query its own keypoints from the part that matched, which finds views that the query's cannot.
+Only the keypoint snapshot is read, never the catalogue or an indexed file.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearpix.index.arrays import Array, chunks
+from nearpix.retrieval.descriptors.mops import Keypoints, brief
+from nearpix.retrieval.matching import verification
+from nearpix.retrieval.matching.expansion import expanded
+from nearpix.retrieval.matching.inverted_file import InvertedFile
+from nearpix.retrieval.matching.verification import Match
+from nearpix.retrieval.search.examples import Identified
+from nearpix.retrieval.search.stored import StoredImages
+
+MOST_TESTS = 160  # Of one image against the query, in a default search.
+BATCH = 6
+LEAST_VOTES = 0.8
+DOUBTFUL_BITS = 3
+MIRRORED_CANDIDATES = 2
+# Votes take time in proportion to the archive. In a larger one, only the vector gives candidates.
+MOST_IMAGES_FOR_VOTES = 150_000
+EXPANSIONS = 2
+LINK_DISCOUNT = 0.5  # Each expansion multiplies the strength of what it finds by this.
+
+
+@dataclass(frozen=True)
+class Found:
+    """A verified match. `links` counts the expansions that it took."""
+
+    match: Match
+    strength: float
+    links: int
+
+
+def matches(
+    images: StoredImages,
+    keypoints: InvertedFile,
+    query: Identified,
+    nearest: Array,
+    allowed: Array | None,
+) -> tuple[Array, Array]:
+    """The verified rows, without the query's own, and their strengths in (0, 1), strongest first.
+
+    Args:
+        images, keypoints: An index, and its inverted file.
+        query: If it is indexed, only its stored keypoints are used.
+        nearest: The rows that are nearest by the whole-image vector, best first.
+        allowed: A mask of the rows that may be tested.
+    """
+    own = query.example.row
+    search = Search(images, keypoints, allowed, own, MOST_TESTS)
+    if own is None:
+        ours = Keypoints.of_records(brief(query.example.read("keypoints").records))
+    else:
+        ours = keypoints.stored(int(images.snapshot.ids[own]))
+    doubtful = DOUBTFUL_BITS if len(images.snapshot) <= MOST_IMAGES_FOR_VOTES else None
+    search.ask(ours, nearest, doubtful)
+    search.test(ours.mirrored(), search.open(nearest)[:MIRRORED_CANDIDATES])
+    search.follow_links(ours, nearest, doubtful)
+    return search.ranked()
+
+
+class Search:
+    """Tests rows against a query, up to `most_tests` times in all.
+
+    `found` has the rows that were verified, and `doubtful` the best match of each other row.
+    """
+
+    def __init__(
+        self,
+        images: StoredImages,
+        keypoints: InvertedFile,
+        allowed: Array | None,
+        own_row: int | None,
+        most_tests: int,
+    ) -> None:
+        self._snapshot, self._keypoints = images.snapshot, keypoints
+        self._allowed, self._own_row, self._tests_left = allowed, own_row, most_tests
+        self._stored: dict[int, Keypoints] = {}
+        self.found: dict[int, Found] = {}
+        self.doubtful: dict[int, Match] = {}
+
+    def ask(
+        self,
+        query: Keypoints,
+        nearest: Array,
+        doubtful_bits: int | None,
+        batch: int = BATCH,
+        least_votes: float = LEAST_VOTES,
+        links: int = 0,
+    ) -> None:
+        """Go down the votes and then `nearest`, each until a whole batch has no match.
+
+        With `doubtful_bits` of None, no votes are taken.
+        """
+        voted = (
+            nearest[:0] if doubtful_bits is None else self._voted(query, doubtful_bits, least_votes)
+        )
+        tested = np.empty(0, int)
+        for rows in (voted, nearest):
+            for some in chunks(self.open(rows[~np.isin(rows, tested)]), batch):
+                tested = np.append(tested, some)
+                if not self.test(query, some, links):
+                    break
+
+    def follow_links(self, query: Keypoints, nearest: Array, doubtful_bits: int | None) -> None:
+        """Ask again with `query` expanded by what it has found, while that finds more."""
+        for links in range(1, EXPANSIONS + 1):
+            found = (self.found[row].match for row in self.ranked()[0].tolist())
+            lenders = [match for match in found if match.query is query]
+            if self._tests_left <= 0 or (wider := expanded(query, lenders)) is None:
+                return
+            query = wider
+            self.ask(query, nearest, doubtful_bits, 2 * BATCH, links=links)
+
+    def test(self, query: Keypoints, rows: Array, links: int = 0) -> int:
+        """Match `query` with each row. Returns how many were verified."""
+        before, rows = len(self.found), rows[: max(self._tests_left, 0)]
+        self._tests_left -= len(rows)
+        for row in rows.tolist():
+            if row not in self._stored:
+                self._stored[row] = self._keypoints.stored(int(self._snapshot.ids[row]))
+            if (match := verification.match(query, self._stored[row])) is None:
+                continue
+            if match.verified:
+                self.found[row] = Found(match, match.strength * LINK_DISCOUNT**links, links)
+            elif not links and match.evidence >= self.doubtful.get(row, match).evidence:
+                self.doubtful[row] = match
+        return len(self.found) - before
+
+    def open(self, rows: Array) -> Array:
+        """Those of `rows` that may be results, and are not yet."""
+        rows = rows if self._allowed is None else rows[self._allowed[rows]]
+        return rows[~np.isin(rows, [*self.found, -1 if self._own_row is None else self._own_row])]
+
+    def ranked(self) -> tuple[Array, Array]:
+        """The rows that were found and their strengths, strongest first."""
+        strengths = np.array([one.strength for one in self.found.values()])
+        return self._best_first(np.array(list(self.found), int), strengths)
+
+    def _voted(self, query: Keypoints, doubtful_bits: int, least: float) -> Array:
+        ids, votes = self._keypoints.vote(query, doubtful_bits, least)
+        rows = self._snapshot.rows_of(ids)
+        # The last digits of a sum depend on the order of the rows.
+        return self._best_first(rows[rows >= 0], votes[rows >= 0].round(6))[0]
+
+    def _best_first(self, rows: Array, scores: Array) -> tuple[Array, Array]:
+        """Ties go by content, since the order of rows follows the files' names."""
+        order = np.lexsort((self._snapshot.keys[rows], -scores))
+        return rows[order], scores[order]
