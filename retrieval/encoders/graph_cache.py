@@ -15,7 +15,7 @@ from nearpix.retrieval.encoders.models import Encoder, Schedule
 from nearpix.retrieval.text import printable
 
 # Raise this when the same encoder would give another graph: new code, or new shipped ranges.
-GRAPH_VERSION = 4
+GRAPH_VERSION = 5
 
 # In protobuf, "field 6, of 16 bytes", which is an ONNX model's doc_string. With the checksum
 # there the file is still valid ONNX, and one rename replaces both.

@@ -13,6 +13,8 @@ from xxhash import xxh32_digest
 from nearpix.index.arrays import Array
 
 _CHECKSUM_BYTES = 4
+# A few channels are far larger than the rest, so each group of channels has its own step.
+_GROUP = 64
 
 
 def pack(blocks: Iterable[Array]) -> bytes:
@@ -20,8 +22,9 @@ def pack(blocks: Iterable[Array]) -> bytes:
     packed: list[bytes] = []
     for block in blocks:
         rows = np.empty(len(block), _row_type(block.shape[1]))
-        rows["step"] = np.abs(block).max(axis=1) / 127 + 1e-12
-        rows["levels"] = np.rint(block / rows["step"][:, None])
+        groups = block.reshape(len(block), -1, _GROUP)
+        rows["steps"] = np.abs(groups).max(axis=2, keepdims=True) / 127 + 1e-12
+        rows["levels"] = np.rint(groups / rows["steps"])
         for row in map(np.void.tobytes, rows):
             packed.append(row + xxh32_digest(row, seed=len(packed)))
     return b"".join(packed)
@@ -41,8 +44,9 @@ def read(path: Path, ids: Sequence[int], width: int) -> Array | None:
     except OSError:
         return None
     rows = np.frombuffer(b"".join(found), row_type)
-    return np.asarray(rows["levels"] * rows["step"][:, None])
+    return np.asarray(rows["levels"] * rows["steps"]).reshape(len(ids), width)
 
 
 def _row_type(width: int) -> np.dtype[np.void]:
-    return np.dtype([("step", "<f4"), ("levels", "i1", width)])
+    groups = width // _GROUP
+    return np.dtype([("steps", "<f4", (groups, 1)), ("levels", "i1", (groups, _GROUP))])

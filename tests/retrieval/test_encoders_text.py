@@ -122,14 +122,14 @@ def test_words_find_their_photo_in_any_language():
 
 
 def test_the_table_gives_its_rows_and_notices_one_that_is_wrong(tmp_path):
-    table = np.random.default_rng(0).normal(size=(5, 8)).astype(np.float32)
+    table = np.random.default_rng(0).normal(size=(5, 128)).astype(np.float32)
     packed, path = token_table.pack([table[:3], table[3:]]), tmp_path / "table"
     path.write_bytes(packed)
-    np.testing.assert_allclose(token_table.read(path, [4, 0, 4], 8), table[[4, 0, 4]], atol=0.01)
-    assert token_table.read(path, [5], 8) is None
+    np.testing.assert_allclose(token_table.read(path, [4, 0, 4], 128), table[[4, 0, 4]], atol=0.016)
+    assert token_table.read(path, [5], 128) is None
     path.write_bytes(packed[len(packed) // 5 :])
-    assert token_table.read(path, [0], 8) is None
-    assert token_table.read(tmp_path / "absent", [0], 8) is None
+    assert token_table.read(path, [0], 128) is None
+    assert token_table.read(tmp_path / "absent", [0], 128) is None
 
 
 @pytest.mark.parametrize("kind", graph_cache.TextFiles._fields)
