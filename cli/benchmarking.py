@@ -14,12 +14,13 @@ if TYPE_CHECKING:
 
 # The options that each task takes, besides those that all do.
 _TAKES = {
-    "retrieval": "protocol measure probes vectors epsilon exact context "
+    "retrieval": "protocol measure probes vectors epsilon exact context geometry no_words "
     "threshold patch detail per_class",
     "recognition": "protocol recipe method colour words codes per_class",
     "locate": "probes detail",
     "probes": "patch per_class",
 }
+_FLAGS = ("exact", "no_words")
 
 
 def evaluate(
@@ -48,6 +49,10 @@ def evaluate(
     epsilon: options.Epsilon = None,
     exact: options.Exact = False,
     context: options.Context = None,
+    geometry: options.Geometry = None,
+    no_words: Annotated[
+        bool, Option("--no-words", help="Rank as an index without words does.")
+    ] = False,
     threshold: Annotated[
         float | None,
         Option(help="The nearness at which to give precision and recall. Default: 0.6."),
@@ -57,7 +62,7 @@ def evaluate(
     recipe: options.RecipeName = None,
     method: options.RegionMethod = None,
     colour: options.Colour = None,
-    words: options.Words = None,
+    words: options.Vocabulary = None,
     codes: options.Codes = None,
     per_class: options.PerClass = None,
     seed: options.Seed = 0,
@@ -72,7 +77,9 @@ def evaluate(
     Example: nearpix eval 101_ObjectCategories --per-class 20 --measure default,tnm --report out
     """
     given = {
-        name for name, value in locals().items() if value is not None and (value or name != "exact")
+        name
+        for name, value in locals().items()
+        if value is not None and (value or name not in _FLAGS)
     }
     for name in given & set(" ".join(_TAKES.values()).split()) - set(_TAKES[task].split()):
         raise UsageError(f"--task {task} takes no --{name.replace('_', '-')}")
@@ -100,7 +107,9 @@ def evaluate(
             from nearpix.eval import locating
 
             done = locating.evaluate(
-                dataset, Settings.choose(probes[-1] if probes else None, None, detail), work
+                dataset,
+                Settings.choose(probes[-1] if probes else None, None, detail, words=False),
+                work,
             )
         elif task == "probes":
             from nearpix.eval import selection
@@ -118,6 +127,8 @@ def evaluate(
                 epsilon=epsilon,
                 exact=exact,
                 context=context,
+                geometry=geometry,
+                words=not no_words,
                 threshold=threshold,
                 patch=patch,
                 detail=detail,

@@ -1,7 +1,6 @@
 """The `demo` command."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,7 @@ from nearpix.index.files import replacing
 from nearpix.retrieval import Archive, folders
 from nearpix.retrieval.sources import samples
 
-QUERY = "coffee.jpg"
+QUERY, WORDS = "coffee.jpg", "a cat"
 # Each crop's left, top, right and bottom as shares of the photo, and the degrees it is turned by.
 _CROPS = {
     "left": ((0, 0.05, 0.7, 0.95), 0),
@@ -28,6 +27,9 @@ def demo(
     probes: Annotated[
         str | None, Option(metavar="KIND", help="learned (the default), or classic: no download.")
     ] = None,
+    words: Annotated[
+        bool, Option("--words", help="Also search by words, with a download of 1.5 GB.")
+    ] = False,
     sheet: options.Sheet = None,
     style: options.ListFormat = "table",
 ) -> None:
@@ -46,15 +48,12 @@ def demo(
             "Indexing crops of the sample photos. "
             "A first run also fetches and compiles what it needs."
         )
-        report = run_ingest(archive, crops, probes=probes)
+        report = run_ingest(archive, crops, probes=probes, words=words)
         output.say(f"Indexed {report.added} crops. These are the nearest to {image.path.name}:")
-        ranking = archive.query(image.source, top=5)
-        printer.show(
-            image.path,
-            ranking,
-            partial(results.ranking_tiles, archive, image, None, ranking),
-            results.NOTHING_NEAR,
-        )
+        printer.show_ranking(archive, image, archive.query(image.source, top=5))
+        if words:
+            output.say(f"And these best fit the words: {WORDS}")
+            printer.show_ranking(archive, WORDS, archive.query(text=WORDS, top=5))
     printer.finish()
     output.say("Now your own: nearpix ingest FOLDER, then nearpix query IMAGE or nearpix serve")
 

@@ -26,6 +26,14 @@ def ingest(
         str | None,
         Option(metavar="KIND", help="learned (the default), or classic, which needs no model."),
     ] = None,
+    words: Annotated[
+        bool | None,
+        Option(
+            "--words/--no-words",
+            help="Run the larger model, which lets words search and ranks better. "
+            "Default: on for a new index.",
+        ),
+    ] = None,
     detail: options.Detail = None,
     patch: options.Patch = None,
     method: options.RegionMethod = None,
@@ -52,6 +60,7 @@ def ingest(
         Archive(index),
         *folders or (),
         probes=probes,
+        words=words,
         detail=detail,
         patch=patch,
         method=method,
@@ -179,7 +188,7 @@ def relocate(
 def export(
     out: Annotated[Path, Argument(metavar="OUT", help="A .parquet or .npz file.")],
     probes: Annotated[
-        str | None, Option(metavar="KIND", help="learned or classic. Default: the index's.")
+        str | None, Option(metavar="KIND", help="learned, words or classic. Default: the index's.")
     ] = None,
     index: options.Index = None,
 ) -> None:

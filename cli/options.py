@@ -28,7 +28,7 @@ Null = Annotated[
 Top = Annotated[int, Option("--top", "-n", min=1, help="How many results.")]
 
 MEASURE_HELP = f"{', '.join(MEASURES)}, or FILE.py:FUNCTION."
-PROBES_HELP = "learned, classic, a list such as edge,texture, or FILE.py:FUNCTION."
+PROBES_HELP = "learned, words, classic, a list such as edge,texture, or FILE.py:FUNCTION."
 Probes = Annotated[str | None, Option(metavar="NAMES", help=PROBES_HELP)]
 Epsilon = Annotated[float | None, Option(help="The tolerance within which two parts are alike.")]
 Exact = Annotated[bool, Option("--exact", help="Compare every stored part of every image.")]
@@ -37,6 +37,13 @@ Context = Annotated[
     Option(
         "--context/--no-context",
         help="Let neighbours inform the order. Default: on, unless --measure is given.",
+    ),
+]
+Geometry = Annotated[
+    bool | None,
+    Option(
+        "--geometry/--no-geometry",
+        help="Put first what shows the very same object. Default: on in the default ranking.",
     ),
 ]
 Patch = Annotated[int | None, Option(help="The side of a patch in pixels, 4 to 64. Default: 16.")]
@@ -79,7 +86,9 @@ Colour = Annotated[
     str | None,
     Option("--colour", "--color", metavar="SPACE", help="hsi (the default) or opponent."),
 ]
-Words = Annotated[int | None, Option(help="The size of the vocabulary of regions. Default: 24.")]
+Vocabulary = Annotated[
+    int | None, Option(help="The size of the vocabulary of regions. Default: 24.")
+]
 Codes = Annotated[
     str | None, Option(metavar="NAME", help="Use output codes: one-vs-one or sparse.")
 ]

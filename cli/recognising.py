@@ -22,7 +22,7 @@ def train(
     recipe: options.RecipeName = None,
     method: options.RegionMethod = None,
     colour: options.Colour = None,
-    words: options.Words = None,
+    words: options.Vocabulary = None,
     codes: options.Codes = None,
     per_class: options.PerClass = None,
     seed: options.Seed = 0,

@@ -40,7 +40,25 @@ class Printer:
             if queries * top > pictures.MOST_TILES:
                 raise UsageError(f"a sheet holds {pictures.MOST_TILES} results; lower --top")
 
-    def show(self, query: Path, results: Sequence[Result], tiles: Tiles, nothing: str) -> None:
+    def show_ranking(
+        self,
+        archive: Archive,
+        query: examples.Given | str,
+        ranking: Ranking,
+        box: Box | None = None,
+    ) -> None:
+        """The answer to an image, or to words alone."""
+        name = query if isinstance(query, str) else query.path
+
+        def tiles() -> list["Tile"]:
+            own = None if isinstance(query, str) else archive.thumbnail(query.source, box)
+            return captioned(name, own, ranking, archive.thumbnails(ranking))
+
+        self.show(name, ranking, tiles, NOTHING_NEAR)
+
+    def show(
+        self, query: Path | str, results: Sequence[Result], tiles: Tiles, nothing: str
+    ) -> None:
         if not results:
             output.say(f"{query}: {nothing}" if self._several else nothing)
         fields = [_fields(result) for result in results]
@@ -73,14 +91,13 @@ class Printer:
 
             pictures.save(self._drawn(self._rows), self._sheet)
 
-    def _table(self, query: Path, results: Sequence[Result]) -> None:
+    def _table(self, query: Path | str, results: Sequence[Result]) -> None:
         if self._several:
-            print(("\n" if self._printed else "") + output.path_text(query))
+            print(("\n" if self._printed else "") + output.path_text(Path(query)))
         columns: dict[str, list[Any]] = {"rank": list(range(1, len(results) + 1))}
-        # Without the score, an order that nearness does not explain would look wrong.
+        columns["score"] = [result.score for result in results]
         if any(result.score != result.nearness for result in results):
-            columns["score"] = [result.score for result in results]
-        columns["nearness"] = [result.nearness for result in results]
+            columns["nearness"] = [result.nearness for result in results]
         if any(result.copies for result in results):
             columns["copies"] = [len(result.copies) for result in results]
         columns["path"] = [result.path for result in results]
@@ -97,21 +114,17 @@ class Printer:
 
 
 def captioned(
-    query: Path, own: Any, results: Sequence[Result], images: Sequence[Any]
+    query: Path | str, own: Any, results: Sequence[Result], images: Sequence[Any]
 ) -> list["Tile"]:
+    """A row of a sheet. `own` is the query's picture, or None for words."""
+    from nearpix.retrieval.drawing import pictures
     from nearpix.retrieval.drawing.pictures import BLUE, Tile
 
     pairs = enumerate(zip(results, images, strict=True), 1)
-    found = [Tile(image, f"{i}. nearness {r.nearness:.3f}", r.path.name) for i, (r, image) in pairs]
+    found = [Tile(image, f"{i}. score {r.score:.3f}", r.path.name) for i, (r, image) in pairs]
+    if isinstance(query, str):
+        return [Tile(pictures.card(query), "words", "", BLUE), *found]
     return [Tile(own, "query", query.name, BLUE), *found]
-
-
-def ranking_tiles(
-    archive: Archive, image: examples.Given, box: Box | None, ranking: Ranking
-) -> list["Tile"]:
-    return captioned(
-        image.path, archive.thumbnail(image.source, box), ranking, archive.thumbnails(ranking)
-    )
 
 
 def _fields(result: Result) -> dict[str, Any]:

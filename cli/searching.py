@@ -1,22 +1,35 @@
-"""The commands that rank an index's images by example."""
+"""The commands that rank an index's images by example and by words."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from nearpix.cli import examples, options, results
 from nearpix.cli.indexing import folder_archive
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.search.queries import Options
-
-if TYPE_CHECKING:
-    pass
+from nearpix.retrieval.search.queries import Options, Query
 
 
 def query(
-    images: options.Images,
+    images: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[IMAGE]...",
+            help="Files, folders, or - for stdin.",
+            readable=False,
+            allow_dash=True,
+            show_default=False,
+        ),
+    ] = None,
+    text: Annotated[
+        str | None,
+        Option("--text", "-t", metavar="WORDS", help="What to find, alone or with the image."),
+    ] = None,
+    without: Annotated[
+        list[str] | None, Option("--not", metavar="WORDS", help="What is not wanted. Repeatable.")
+    ] = None,
     top: options.Top = 10,
     no_self: options.NoSelf = False,
     measure: Annotated[
@@ -28,6 +41,7 @@ def query(
     epsilon: options.Epsilon = None,
     exact: options.Exact = False,
     context: options.Context = None,
+    geometry: options.Geometry = None,
     box: options.BoxText = None,
     also: Annotated[
         list[Path] | None, Option(metavar="IMAGE", help="Another good example. Repeatable.")
@@ -47,9 +61,9 @@ def query(
     style: options.ListFormat = "table",
     null: options.Null = False,
 ) -> None:
-    """Find the indexed images that are nearest to each of these.
+    """Find the indexed images that are nearest to each image, or that fit some words.
 
-    Example: nearpix query holiday.jpg --top 20 --sheet found.png
+    Example: nearpix query --text "a red bus" --top 20 --sheet found.png
     """
     asked = Options(
         top=top,
@@ -59,27 +73,28 @@ def query(
         epsilon=epsilon,
         exact=exact,
         context=context,
+        geometry=geometry,
         include_self=not no_self,
         under=under,
         label=label,
         fold=fold,
     )
+    part, asking = options.box(box), examples.Asking(images or [])
+    good, bad = ([given.source for given in examples.each(some or [])] for some in (also, unlike))
+    first = images[0] if images else None
+    wanted = Query(
+        first, text=text, without=without or (), box=part, also=good, unlike=bad, **vars(asked)
+    )
     # Wrong names fail before any slow work.
     learned = asked.comparison().probes.needs_model
-    part, asking = options.box(box), examples.Asking(images)
     if part and len(asking.given) > 1:
         raise UsageError("--box is a part of one image; name just one")
-    printer = results.Printer(style, null, sheet, len(asking.given), top)
+    printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top)
     archive = Archive(index) if within is None else folder_archive(within, learned)
-    good, bad = ([given.source for given in examples.each(some or [])] for some in (also, unlike))
-    for image, ranking in asking.answers(
-        partial(archive.query, box=part, also=good, unlike=bad, **vars(asked))
-    ):
-        printer.show(
-            image.path,
-            ranking,
-            partial(results.ranking_tiles, archive, image, part, ranking),
-            results.NOTHING_NEAR,
-        )
+    if not images:
+        printer.show_ranking(archive, text or "", archive.search(wanted))
+    for image, ranking in asking.answers(lambda one: archive.search(replace(wanted, image=one))):
+        printer.show_ranking(archive, image, ranking, part)
     printer.finish()
-    asking.finish()
+    if images:
+        asking.finish()

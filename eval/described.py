@@ -38,7 +38,9 @@ def described(
         if apart
         else Archive.cached(root, settings)
     )
-    chosen = {name: getattr(settings, name) for name in ("probes", "patch", "detail", "method")}
+    chosen = {
+        name: getattr(settings, name) for name in ("probes", "patch", "detail", "method", "words")
+    }
     report = archive.ingest(
         root, **chosen, only=paths, workers=work.workers, progress=work.progress
     )

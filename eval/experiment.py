@@ -11,6 +11,7 @@ from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores
 from nearpix.index.errors import UsageError
+from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.search.queries import Options, check_threshold
 from nearpix.retrieval.settings import Settings
 
@@ -28,6 +29,8 @@ class Plan:
     epsilon: float | None = None
     exact: bool = False
     context: bool | None = None
+    geometry: bool | None = None
+    words: bool = True
     threshold: float | None = None
     patch: int | None = None
     detail: str | None = None
@@ -36,7 +39,14 @@ class Plan:
 
     def choices(self) -> list[Options]:
         if pinned := protocols.find(self.protocol).pinned:
-            given = self.measures, self.probes, self.vectors, self.patch, self.context
+            given = (
+                self.measures,
+                self.probes,
+                self.vectors,
+                self.patch,
+                self.context,
+                self.geometry,
+            )
             if any(given) or self.epsilon is not None:
                 raise UsageError(
                     f"the protocol {self.protocol} pins the measures, probes, patch and epsilon; "
@@ -52,6 +62,7 @@ class Plan:
                 epsilon=self.epsilon,
                 exact=self.exact,
                 context=self.context,
+                geometry=self.geometry,
             )
             for probes, measure in itertools.product(
                 self.probes or [""], self.measures or ["default"]
@@ -68,7 +79,9 @@ class Experiment:
     scores: list[Scores] = field(default_factory=list)
 
 
-def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = None) -> Experiment:
+def evaluate(
+    dataset: Path | str | Dataset, plan: Plan | None = None, work: Work | None = None
+) -> Experiment:
     """Score rankings on a labelled data set.
 
     Args:
@@ -80,7 +93,7 @@ def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = 
     protocol, choices = protocols.find(plan.protocol), plan.choices()
     check_threshold(plan.threshold)
     needs_model = [options.comparison().probes.needs_model for options in choices]
-    data = datasets.load(Path(dataset))
+    data = dataset if isinstance(dataset, Dataset) else datasets.load(Path(dataset))
     if plan.per_class is not None:
         data = data.sample(plan.per_class, plan.seed)
     for file in plan.vectors:
@@ -88,7 +101,8 @@ def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = 
     settings, contenders = None, []
     if choices:
         kind = "learned" if any(needs_model) else "classic"
-        settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail)
+        words = plan.words and any(map(_reads_words, choices))
+        settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail, words=words)
         next(protocol.trials(data, plan.seed))
         archive, readable = described(data.root, data.paths, settings, work)
         data = data.keep(readable)
@@ -113,3 +127,10 @@ def evaluate(dataset: Path | str, plan: Plan | None = None, work: Work | None = 
         scoring.score(scores, experiment.trials, protocol, lambda: work.progress(next(done), total))
         experiment.scores.append(scores)
     return experiment
+
+
+def _reads_words(options: Options) -> bool:
+    """A named measure on DINOv2's classes, with no context, spares the larger model."""
+    probes = options.comparison().probes
+    by_vectors = options.measure is None or bool(options.context)
+    return probes.space is spaces.WORDS or (probes.needs_model and by_vectors)

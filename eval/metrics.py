@@ -18,6 +18,13 @@ def average_precision(relevant: Array) -> float:
     return float(_precision_at_hits(relevant).mean())
 
 
+def trapezoid_precision(relevant: Array) -> float:
+    """Average precision as Oxford and Holidays define it: the mean of that before and at a hit."""
+    ranks = np.flatnonzero(relevant)
+    before = np.where(ranks > 0, np.arange(len(ranks)) / np.maximum(ranks, 1), 1)
+    return float((before + _precision_at_hits(relevant)).mean() / 2)
+
+
 def hits_at_cuts(relevant: Array) -> Array:
     """How many relevant images lie within each of `CUTS`."""
     return np.asarray(relevant.cumsum()[np.minimum(CUTS, len(relevant)) - 1])

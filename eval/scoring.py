@@ -15,7 +15,7 @@ from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.measures import probe_sets
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
-from nearpix.retrieval.search.ranking import rank
+from nearpix.retrieval.search.ranking import Verify, rank
 
 KEPT_RANKS = 1000
 RECALL_DEPTH = 20
@@ -105,7 +105,8 @@ def score(
         asked = []
         for image in trial.queries.tolist():
             query = _query(system, gallery, trial, image)
-            ranking = rank(gallery, system.comparison, options, [query])
+            verify = system.verifier(gallery, image, query)
+            ranking = rank(gallery, system.comparison, options, [query], verify=verify)
             marked = trial.indexed[ranking.files[: protocol.marks]]
             if system.steered:
                 right = labels[marked] == labels[image]
@@ -113,7 +114,9 @@ def score(
                     [_query(system, gallery, trial, i) for i in marked[some]]
                     for some in (right, ~right)
                 )
-                ranking = rank(gallery, system.comparison, options, [query, *good], bad)
+                ranking = rank(
+                    gallery, system.comparison, options, [query, *good], bad, verify=verify
+                )
             unmarked = ~np.isin(trial.indexed[ranking.files], marked)
             ranked, nearness = trial.indexed[ranking.files[unmarked]], ranking.nearness[unmarked]
             relevant, near = labels[ranked] == labels[image], nearness >= scores.threshold
@@ -135,7 +138,7 @@ def score(
                 marked=marked,
             )
             scores.answers.append(answer)
-            asked.append(query)
+            asked.append((query, verify))
         _sample(scores, gallery, asked[:: max(1, round(len(asked) / share))])
     if not scores.answers:
         raise NearpixError("no class has two images, so no query has a right answer")
@@ -149,18 +152,20 @@ def _query(system: System, gallery: Gallery[RowSource], trial: Trial, image: int
     return system.outside(image)
 
 
-def _sample(scores: Scores, gallery: Gallery[RowSource], queries: list[Example]) -> None:
+def _sample(
+    scores: Scores, gallery: Gallery[RowSource], queries: list[tuple[Example, Verify | None]]
+) -> None:
     """Time a user's query, and see how much of the exact top the graph's candidates keep."""
     system = scores.system
     usual = replace(system.options, top=RECALL_DEPTH, include_self=False)
-    for query in queries:
+    for query, verify in queries:
         start = time.perf_counter()
-        rank(gallery, system.comparison, usual, [query])
+        rank(gallery, system.comparison, usual, [query], verify=verify)
         scores.seconds.append(time.perf_counter() - start)
     tops = []
     for exact in (False, True):
         comparison, options = system.comparison, replace(usual, exact=exact, use_graph=True)
         if names := comparison.probes.names:
             comparison = replace(comparison, probes=probe_sets.parse(",".join(names), exact))
-        tops.append([rank(gallery, comparison, options, [query]).files for query in queries])
+        tops.append([rank(gallery, comparison, options, [q], verify=v).files for q, v in queries])
     scores.overlaps += [float(np.isin(b, a).mean()) for a, b in zip(*tops, strict=True)]

@@ -6,8 +6,9 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from nearpix.index.errors import NearpixError
 from nearpix.index.records import Listing
 from nearpix.retrieval import Archive
 from nearpix.retrieval.descriptors.records import Batch
-from nearpix.retrieval.measures import MEASURES, probe_sets
+from nearpix.retrieval.measures import MEASURES, probe_sets, spaces
 from nearpix.retrieval.measures.comparison import Comparison
-from nearpix.retrieval.measures.probe_sets import Space
-from nearpix.retrieval.search import fitting
+from nearpix.retrieval.measures.spaces import Space
+from nearpix.retrieval.search import answering, fitting
+from nearpix.retrieval.search.examples import Identified
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
 from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.ranking import Verify
 from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
 from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.vectors import unit
@@ -31,13 +34,17 @@ from nearpix.retrieval.vectors import unit
 
 @dataclass(frozen=True)
 class System:
-    """`index` fits a gallery to some of the data set's images. `outside` makes any a query."""
+    """`index` fits a gallery to some of the data set's images. `outside` makes any a query.
+
+    `verifier` gives the geometry step for one of those images, if the system has that step.
+    """
 
     name: str
     options: Options
     comparison: Comparison
     index: Callable[[Array], Gallery[RowSource]]
     outside: Callable[[int], Example]
+    verifier: Callable[[Gallery[Any], int, Example], Verify | None] = lambda *_: None
     steered: bool = False
 
 
@@ -50,41 +57,56 @@ def ours(archive: Archive, data: Dataset, choices: Sequence[Options]) -> list[Sy
         arrays = archive.galleries.caches.temporary(space.name, [paths[i] for i in images])
         return Gallery(StoredImages(archive.catalogue, VectorSnapshot(arrays)), space)
 
+    def row_of(image: int) -> int:
+        return int(everything.paths.rows[everything.paths.find(paths[image])])
+
     def outside(image: int) -> Example:
-        row = everything.paths.rows[everything.paths.find(paths[image])]
-        return replace(everything.example(int(row)), row=None)
+        return replace(everything.example(row_of(image)), row=None)
+
+    def verifier(gallery: Gallery[StoredImages], image: int, example: Example) -> Verify:
+        query = Identified(example, partial(everything.picture, row_of(image)))
+        return answering.verifier(archive.galleries, gallery.source, query)
 
     def system(options: Options) -> System:
         comparison = archive.galleries.comparison(options)
-        space = comparison.probes.space or archive.galleries.current().space
+        space = archive.galleries.current(comparison.probes.space).space
         words = [options.probes or comparison.probes.name, options.measure or "default"]
         words += {True: ["with context"], False: ["no context"], None: []}[options.context]
-        return System(
+        words += {True: ["with geometry"], False: ["no geometry"], None: []}[options.geometry]
+        plain = System(
             " ".join(words), options, comparison, lambda i: fitted(space, tuple(i)), outside
         )
+        verifies = answering.uses_geometry(archive.galleries, options, comparison)
+        return replace(plain, verifier=verifier) if verifies else plain
 
     return [system(options) for options in choices]
 
 
 def rival(name: str, vectors: Array, data: Dataset, context: bool) -> System:
     """Cosine on `vectors`, a row for each image, or else our default ranking built on them."""
-    vectors, probes = unit(vectors), probe_sets.of_vectors("rival")
+    space = replace(
+        spaces.JOINED,
+        name="rival",
+        descriptors=("rival",),
+        vectors=lambda read: read("rival").stacked().view(np.float32),
+        blocks=(),
+    )
+    vectors, probes = unit(vectors), probe_sets.of_vectors(space)
     scratch = tempfile.TemporaryDirectory(prefix="nearpix-")
     # Ties are broken by these, so they must not follow the file names.
     keys = np.random.default_rng(0).permutation(len(vectors)).astype(np.uint64)
 
     def index(images: Array) -> Gallery[RowSource]:
-        assert probes.space is not None
         paths = [os.fsencode(data.paths[i]) for i in images]
         arrays = fitting.update(
             Path(tempfile.mkdtemp(dir=scratch.name)),
             None,
             Listing(images, keys[images], images, paths, images),
             Origin(),
-            probes.space,
+            space,
             lambda _, ids: [vector.tobytes() for vector in vectors[ids]],
         )
-        return Gallery(RowSource(VectorSnapshot(arrays)), probes.space)
+        return Gallery(RowSource(VectorSnapshot(arrays)), space)
 
     def outside(image: int) -> Example:
         data = vectors[image].view(np.uint8)

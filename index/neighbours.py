@@ -18,17 +18,23 @@ _SCAN_CELLS = 1 << 23
 
 def scan(vectors: Array, queries: Array, count: int, allowed: Array | None = None) -> Array:
     """For each query, the rows of its `count` nearest `allowed` vectors, in no order. Exact."""
-    if allowed is not None:
-        count = min(count, int(allowed.sum()))
-    count = min(count, len(vectors))
-    found = np.empty((len(queries), count), np.int64)
     step = max(1, _SCAN_CELLS // max(1, len(vectors)))
-    for start in range(0, len(queries) if count else 0, step):
-        distances = -queries[start : start + step] @ vectors.T
-        if allowed is not None:
-            distances[:, ~allowed] = np.inf
-        found[start : start + step] = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    return found
+    starts = range(0, max(1, len(queries)), step)
+    return np.concatenate(
+        [highest(queries[i : i + step] @ vectors.T, count, allowed) for i in starts]
+    )
+
+
+def highest(scores: Array, count: int, allowed: Array | None = None) -> Array:
+    """For each line of `scores`, the places of its `count` highest `allowed` ones, in no order."""
+    if allowed is not None:
+        count, scores = (
+            min(count, int(np.count_nonzero(allowed))),
+            np.where(allowed, scores, -np.inf),
+        )
+    if not (count := min(count, scores.shape[1])):
+        return np.empty((len(scores), 0), np.int64)
+    return np.argpartition(scores, -count, axis=1)[:, -count:].copy()
 
 
 def rows_by_id(ids: Array) -> Array:

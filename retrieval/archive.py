@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
@@ -17,10 +16,10 @@ from nearpix.index.database import check_writable_path
 from nearpix.index.errors import UsageError
 from nearpix.index.snapshot import DamagedSnapshotError
 from nearpix.retrieval import folders
-from nearpix.retrieval.description import DESCRIPTORS, Description, settings_of
+from nearpix.retrieval.description import Description, settings_of
 from nearpix.retrieval.ingest import upkeep
-from nearpix.retrieval.measures.probe_sets import SPACES, Space
-from nearpix.retrieval.search import filters, ranking
+from nearpix.retrieval.measures.spaces import SPACES, Space
+from nearpix.retrieval.search.answering import Answer
 from nearpix.retrieval.search.examples import identify
 from nearpix.retrieval.search.galleries import Galleries
 from nearpix.retrieval.search.queries import AnyImage, Indexed, Options, Query, check_threshold
@@ -39,18 +38,18 @@ if TYPE_CHECKING:
 
 Folder = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
+Returned = TypeVar("Returned")
 
 
 def _repairing(
-    method: Callable[Concatenate["Archive", Arguments], Answer],
-) -> Callable[Concatenate["Archive", Arguments], Answer]:
+    method: Callable[Concatenate["Archive", Arguments], Returned],
+) -> Callable[Concatenate["Archive", Arguments], Returned]:
     """Run a method again, on a rebuilt snapshot, whenever it finds one damaged."""
 
     @wraps(method)
     def repairing(
         archive: "Archive", /, *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Answer:
+    ) -> Returned:
         for _ in range(len(SPACES) + 1):
             try:
                 return method(archive, *args, **kwargs)
@@ -69,7 +68,7 @@ def _searching_by(
     """A method with the very arguments of `Query`, so that they are declared just once."""
 
     def query(archive: "Archive", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Ranking:
-        """The images nearest to an example, best first. The arguments are those of `Query`."""
+        """The best images for an example or words. The arguments are those of `Query`."""
         return archive.search(make_query(*args, **kwargs))
 
     own, _, _ = inspect.signature(query).parameters.values()
@@ -102,6 +101,7 @@ class Archive:
         patch: int | None = None,
         detail: str | None = None,
         method: str | None = None,
+        words: bool | None = None,
         exclude: Sequence[str] = (),
         clear_excludes: bool = False,
         only: Iterable[Folder] | None = None,
@@ -118,6 +118,7 @@ class Archive:
             patch: The side of a classic patch in pixels. Default: 16.
             detail: How closely the model looks: fast, normal (the default) or high.
             method: The segmenter that cuts regions. Default: volume.
+            words: Whether to run the model that lets words search. A new index does by default.
             exclude: Shell patterns to pass over, now and later.
             clear_excludes: Drop the remembered patterns first.
             only: Read no files but these, which are absolute paths.
@@ -128,7 +129,7 @@ class Archive:
         """
         from nearpix.retrieval.ingest.run import Ingest
 
-        settings = Settings.choose(probes, patch, detail, method)
+        settings = Settings.choose(probes, patch, detail, method, words)
         if workers is not None and workers < 1:
             raise UsageError(f"workers must be 1 or more, not {workers}")
         if not all(map(os.fspath, photos)):
@@ -139,7 +140,7 @@ class Archive:
         with nullcontext() if dry_run else self._writing():
             header = self.catalogue.header() if self.catalogue.exists() else None
             if header is not None:
-                settings = settings_of(header).amended(probes, patch, detail, method)
+                settings = settings_of(header).amended(probes, patch, detail, method, words)
             remembered = header.scope.excludes if header and not clear_excludes else []
             excludes = sorted({*remembered, *([exclude] if isinstance(exclude, str) else exclude)})
             wanted = None if only is None else set(map(os.fsencode, only))
@@ -151,22 +152,12 @@ class Archive:
     @_repairing
     def search(self, query: Query) -> Ranking:
         """The answer to a query, best first."""
-        comparison = self.galleries.comparison(query)
-        gallery = self.galleries.current(comparison.probes.space)
-        images = gallery.source
-        good = [identify(images, query.image, query.box).example]
-        good += [identify(images, image).example for image in query.also]
-        bad = [identify(images, image).example for image in query.unlike]
-        mask = filters.mask(images, query)
-
-        def best(top: int) -> Ranking:
-            return ranking.rank(gallery, comparison, replace(query, top=top), good, bad, mask)
-
+        answer = Answer(self.galleries, query)
         if not query.fold:
-            return best(query.top)
+            return answer.best(query.top)
         from nearpix.retrieval.duplicates.folding import folded
 
-        return folded(images, best, query.top)
+        return folded(answer.images, answer.best, query.top)
 
     @_repairing
     def locate(
@@ -267,7 +258,7 @@ class Archive:
 
     @_repairing
     def vectors(self, probes: str | None = None) -> "Vectors":
-        """Every file's path and whole-image vector, of learned or classic `probes`."""
+        """Every file's path and whole-image vector, of learned, words or classic `probes`."""
         from nearpix.retrieval.search import export
 
         return export.vectors(*self._exportable(probes))
@@ -278,7 +269,7 @@ class Archive:
 
         Args:
             out: A .parquet or .npz file. It may replace an earlier export, but nothing else.
-            probes: learned or classic. Default: the index's.
+            probes: learned, words or classic. Default: the index's.
         """
         from nearpix.retrieval.search import export
 
@@ -326,9 +317,10 @@ class Archive:
         return self._writing()
 
     def _exportable(self, probes: str | None) -> tuple[StoredImages, Space]:
-        if probes is None:
-            return self.images(), self.galleries.current().space
-        space = SPACES[Settings.choose(probes).probes]
+        space = self.galleries.comparison(Options(probes=probes)).probes.space
+        if space is None:
+            raise UsageError(f"only learned, words and classic probes have vectors, not {probes!r}")
+        default = self.galleries.current()
         # Every image has the descriptors that need no model, so any snapshot serves for those.
-        needs_model = any(DESCRIPTORS[name].encoder for name in space.descriptors)
-        return self.galleries.current(space if needs_model else None).source, space
+        serves = space.encoders <= default.space.encoders
+        return (default if serves else self.galleries.current(space)).source, space

@@ -16,10 +16,10 @@ from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import DescriptorVersion, Header
 from nearpix.retrieval import segmenters
-from nearpix.retrieval.descriptors import learned_classes, probes, records, thumbnails
+from nearpix.retrieval.descriptors import learned_classes, probes, records, thumbnails, word_vectors
 from nearpix.retrieval.descriptors.records import Batch, Reader
 from nearpix.retrieval.encoders import runtime
-from nearpix.retrieval.encoders.models import DINOV2, Encoder
+from nearpix.retrieval.encoders.models import DINOV2, SIGLIP2, Encoder
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.decoding import Picture
 from nearpix.retrieval.sources.items import Source, load
@@ -64,6 +64,11 @@ class Description:
     def learned(self) -> Array:
         """The model's tolerance classes: `centres`, `weights` and `radii`."""
         return self["learned"]
+
+    @property
+    def words(self) -> Array:
+        """SigLIP 2's unit vector, whose cosine with a text's says how well they fit."""
+        return np.asarray(word_vectors.unpacked(self["words"])[0])
 
     @property
     def patches(self) -> Array:
@@ -130,6 +135,10 @@ def _learned(image: Description) -> Array:
     return learned_classes.summarise(*learned_classes.weighted_parts(image.tokens))
 
 
+def _words(image: Description) -> Array:
+    return word_vectors.packed(runtime.vector(SIGLIP2, image.picture, image.settings.detail))
+
+
 def _patches(image: Description) -> Array:
     return probes.measure_patches(image.grid)
 
@@ -170,6 +179,7 @@ DESCRIPTORS = {
     descriptor.name: descriptor
     for descriptor in (
         Descriptor("learned", 1, ("detail", "model_sha256"), _learned, _SUMMARY, DINOV2),
+        Descriptor("words", 1, ("detail", "words_sha256"), _words, word_vectors.RECORD, SIGLIP2),
         Descriptor("patches", 1, ("patch",), _patches, records.PATCH),
         Descriptor("classes", 1, ("patch",), _classes, records.CLASS),
         Descriptor("regions", 1, ("method", "patch"), _regions, records.REGION),

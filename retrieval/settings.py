@@ -6,14 +6,15 @@ from typing import Any
 
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval import segmenters
-from nearpix.retrieval.encoders.models import DETAILS, DINOV2, Encoder
+from nearpix.retrieval.encoders.models import DETAILS, DINOV2, SIGLIP2, Encoder
 
 PATCH_SIZES = range(4, 65)
+_NO_WORDS: dict[str, Any] = {"words": False, "words_sha256": None}
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The options of `ingest` that an index keeps, and the model of its learned probes, if any."""
+    """The options of `ingest` that an index keeps, and the models that it has run."""
 
     probes: str = "learned"
     patch: int = 16
@@ -21,6 +22,8 @@ class Settings:
     method: str = "volume"
     model: str | None = DINOV2.repository
     model_sha256: str | None = DINOV2.sha256
+    words: bool = True
+    words_sha256: str | None = SIGLIP2.sha256
 
     @classmethod
     def choose(
@@ -29,6 +32,7 @@ class Settings:
         patch: int | None = None,
         detail: str | None = None,
         method: str | None = None,
+        words: bool | None = None,
     ) -> "Settings":
         """The defaults, but for what is given. The arguments are the options of `ingest`."""
         probes = None if probes is None else probes.strip().lower()
@@ -49,9 +53,13 @@ class Settings:
             raise UsageError(
                 "--method learned needs the model, which --probes classic does without"
             )
+        if probes == "classic" and words:
+            raise UsageError("--words needs a model, which --probes classic does without")
         chosen = cls(
             probes or cls.probes, patch or cls.patch, detail or cls.detail, method or cls.method
         )
+        if probes == "classic" or words is False:
+            chosen = replace(chosen, **_NO_WORDS)
         return replace(chosen, model=None, model_sha256=None) if probes == "classic" else chosen
 
     @classmethod
@@ -59,29 +67,44 @@ class Settings:
         """An index's settings, unless they name a model or an option that this nearpix lacks."""
         if values.keys() - {field.name for field in fields(cls)}:
             raise NearpixError("this index has settings that are unknown here; upgrade nearpix")
-        settings = cls(**values)
-        if settings.encoders and settings.model_sha256 != DINOV2.sha256:
-            raise NearpixError(
-                f"this index was made with another model ({settings.model}, SHA-256 "
-                f"{settings.model_sha256}) than this nearpix's; ingest into a new index"
-            )
+        settings = cls(**{**_NO_WORDS, **values})  # Format 1 says nothing of words.
+        used = (settings.model, settings.model_sha256), ("for words", settings.words_sha256)
+        for encoder, (model, sha256) in zip(settings.encoders, used, strict=False):
+            if sha256 != encoder.sha256:
+                raise NearpixError(
+                    f"this index was made with another model ({model}, SHA-256 {sha256}) "
+                    "than this nearpix's; ingest into a new index"
+                )
         return settings
 
     @property
     def encoders(self) -> tuple[Encoder, ...]:
         """The models that ingest runs."""
-        return (DINOV2,) if self.probes == "learned" else ()
+        return (DINOV2,) * (self.probes == "learned") + (SIGLIP2,) * self.words
 
     def amended(
-        self, probes: str | None, patch: int | None, detail: str | None, method: str | None
+        self,
+        probes: str | None,
+        patch: int | None,
+        detail: str | None,
+        method: str | None,
+        words: bool | None,
     ) -> "Settings":
         """These settings, an existing index's, with what an ingest asks for.
 
-        An index may gain learned probes, and change its detail. Its descriptions then still compare
-        with each other while it is half done, which would not hold for a patch size or a segmenter.
+        An index may gain learned probes and words, and change its detail. Its descriptions then
+        still compare while it is half done, which would not hold for a patch size or a segmenter.
         """
+        if self.words and words is False:
+            raise NearpixError(
+                "this index has words; leave out --no-words, or name a new index with --index"
+            )
         asked = self.choose(
-            probes or self.probes, patch or self.patch, detail or self.detail, method or self.method
+            probes or ("learned" if words else self.probes),
+            patch or self.patch,
+            detail or self.detail,
+            method or self.method,
+            words or (self.words and probes != "classic"),
         )
         fixed = ["patch", "method"]
         fixed += ["probes"] if self.encoders else []

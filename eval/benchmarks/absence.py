@@ -154,9 +154,7 @@ def main(caltech101: Path, captions: Path, oxford: Path, simplicity: Path) -> No
     said: dict[tuple[bool, str], tuple[list[bool], list[bool]]] = defaultdict(lambda: ([], []))
     for trials in bench.names, bench.sentences, bench.languages, bench.words:
         for subject, present, kind, text, images in trials():
-            said[present, kind][subject % 2].append(
-                not fits(text, vector(text), images, len(images))
-            )
+            said[present, kind][subject % 2].append(not fits(text, images @ vector(text)))
     for wanted, title in (
         (True, "Present, but told that nothing fits"),
         (False, "Absent, and told so"),

@@ -8,11 +8,15 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from nearpix.eval.benchmarks.timing import timed
+from nearpix.index.arrays import Array
 from nearpix.retrieval import folders
 
 SCRIPT = Path(__file__).with_name("baseline_script.py")
 PACKAGES = ("torch==2.13.0", "transformers", "pillow")
+ONE_MODEL, WORDS_MODEL, TWO_MODELS = "dinov2", "siglip2", "dinov2,siglip2"
 
 
 @cache
@@ -29,22 +33,39 @@ def python() -> Path:
     return program
 
 
-def embed(paths: Sequence[Path], out: Path) -> float:
+def embed(paths: Sequence[Path], out: Path, models: str = ONE_MODEL) -> float:
     """Write the images' vectors. Returns the seconds that took, without the start-up."""
-    listing = "\n".join(map(str, paths))
-    command: list[str | Path] = [python(), "-P", SCRIPT, "embed", out]
+    return _run("embed", models, out, paths)
+
+
+def image_vectors(paths: Sequence[Path]) -> dict[str, Array]:
+    """Each model's vectors of these files. They are kept between benchmarks."""
+    return _kept("embed", TWO_MODELS, paths, [(path, path.stat().st_mtime_ns) for path in paths])
+
+
+def text_vectors(texts: Sequence[str]) -> Array:
+    """SigLIP 2's vectors of these lines of text. They are kept between benchmarks."""
+    return _kept("read", WORDS_MODEL, texts, texts)[WORDS_MODEL]
+
+
+def first_answer(vectors: Path, asked: Path | str, models: str = ONE_MODEL) -> float:
+    """Seconds from a cold start to the answer for an image or words, with no call to the hub."""
+    task = ("image", models) if isinstance(asked, Path) else ("words", WORDS_MODEL)
+    return timed([python(), "-P", SCRIPT, *task, vectors, asked], HF_HUB_OFFLINE="1")
+
+
+def _kept(task: str, models: str, inputs: Sequence[Path | str], key: object) -> dict[str, Array]:
+    file = folders.cached_index("baseline", key) / "baseline.npz"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        _run(task, models, file, inputs)
+    with np.load(file) as arrays:
+        return {name: arrays[name] for name in models.split(",")}
+
+
+def _run(task: str, models: str, out: Path, inputs: Sequence[Path | str]) -> float:
+    command: list[str | Path] = [python(), "-P", SCRIPT, task, models, out]
+    lines = "\n".join(map(str, inputs))
     return float(
-        subprocess.run(command, input=listing, text=True, check=True, stdout=subprocess.PIPE).stdout
+        subprocess.run(command, input=lines, text=True, check=True, stdout=subprocess.PIPE).stdout
     )
-
-
-def kept_vectors(paths: Sequence[Path]) -> Path:
-    """Where the vectors of these files are kept between benchmarks."""
-    folder = folders.cached_index("baseline", [(path, path.stat().st_mtime_ns) for path in paths])
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / "baseline.npz"
-
-
-def first_answer(vectors: Path, image: Path) -> float:
-    """Seconds from a cold start, with the model on disk and no call to the hub."""
-    return timed([python(), "-P", SCRIPT, "query", vectors, image], HF_HUB_OFFLINE="1")

@@ -22,9 +22,13 @@ from nearpix.eval.benchmarks.timing import NEARPIX, markdown, median_seconds, se
 from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores, score
+from nearpix.index.arrays import chunks
 from nearpix.retrieval import Archive, Description, describe
 from nearpix.retrieval.description import DESCRIPTORS
-from nearpix.retrieval.measures.probe_sets import SPACES
+from nearpix.retrieval.descriptors import word_vectors
+from nearpix.retrieval.encoders.models import SIGLIP2
+from nearpix.retrieval.encoders.runtime import text_vector
+from nearpix.retrieval.measures.spaces import JOINED
 from nearpix.retrieval.search import fitting
 from nearpix.retrieval.search.examples import identify
 from nearpix.retrieval.search.gallery import Gallery, RowSource
@@ -43,12 +47,14 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
     mixer = synthetic.Mixer(photos)
     queries = [describe(path) for path in mixer.queries]
     for query in queries:
-        query["learned"]
+        query["learned"], query["words"], query["keypoints"]
+
+    texts = sorted({path.parent.name.replace("_", " ") for path in mixer.queries})[:12]
 
     def rows() -> Iterator[list[object]]:
         for count in size or (1000, 10_000, 100_000, 1_000_000):
             with tempfile.TemporaryDirectory() as scratch:
-                columns = list(DESCRIPTORS) if count <= FULL_UP_TO else ["learned"]
+                columns = list(DESCRIPTORS) if count <= FULL_UP_TO else ["learned", "words"]
                 archive = mixer.archive(Path(scratch), count, columns)
                 fit, peak = _watched([NEARPIX, "ingest", "--index", archive.folder])
                 kilobytes = f"{archive.info().bytes / count / 1000:.1f}"
@@ -58,7 +64,7 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
                     partial(timed, [NEARPIX, "query", mixer.queries[0], "--index", archive.folder]),
                     5,
                 )
-                warm = _warm_search(archive, queries)
+                warm = *_warm_search(archive, queries), *_warm_words(archive, texts)
                 synthetic.write_crops(photos, Path(scratch, "photos/new"), 100)
                 add = timed([NEARPIX, "ingest", "--index", archive.folder])
                 times = (f"{figure:.3g}" for figure in (walk, refresh, add, cold, *warm))
@@ -67,7 +73,8 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
     header = "images, KB an image, full fit s, its peak GB, bare walk s, refresh s, add 100 s, "
     markdown(
         (
-            header + "cold query s, bare scan ms, warm search ms, candidate recall, same top 20"
+            header + "cold query s, bare scan ms, warm search ms, candidate recall, same top 20, "
+            "warm words ms, their recall"
         ).split(", "),
         rows(),
     )
@@ -106,7 +113,7 @@ def steps(dataset: Path) -> None:
     first = int(len(everything) / (1 + fitting.REFIT_SHARE)) + 1
     fitting.ALWAYS_REFIT_ROWS = 0  # As for a large archive.
     with tempfile.TemporaryDirectory() as scratch:
-        snapshot, space = None, SPACES["learned"]
+        snapshot, space = None, JOINED
         _, whole, _ = archive.catalogue.listing(space.descriptors)
         for count in np.linspace(first, len(everything), 10).astype(int):
             listing = whole.of_files(set(map(bytes, data.paths[:count])))
@@ -155,6 +162,17 @@ def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, .
         )
         overlaps.append(np.isin(truth, found))
     return 1000 * scan, 1000 * warm, float(np.mean(recalls)), float(np.mean(overlaps))
+
+
+def _warm_words(archive: Archive, texts: list[str]) -> tuple[float, float]:
+    """The ms of a search by words, and its share of the 20 that a float32 scan finds."""
+    warm = statistics.median(seconds(partial(archive.query, text=t, top=20)) for t in texts)
+    images, asked = archive.images(), np.array([text_vector(SIGLIP2, text) for text in texts])
+    parts = (images.read(rows, "words").records for rows in chunks(np.arange(len(images.snapshot))))
+    cosines = np.hstack([asked @ word_vectors.unpacked(part).T for part in parts])
+    truths = images.snapshot.ids[np.argpartition(cosines, -20)[:, -20:]]
+    found = (archive.query(text=text, top=20).images for text in texts)
+    return 1000 * warm, float(np.mean([np.isin(*pair) for pair in zip(truths, found, strict=True)]))
 
 
 def _watched(command: Sequence[str | Path]) -> tuple[float, float]:

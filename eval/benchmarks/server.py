@@ -22,7 +22,7 @@ def main(photos: Path, count: int = 100_000) -> None:
     mixer = synthetic.Mixer(photos)
     with tempfile.TemporaryDirectory() as scratch:
         embedding = baseline.embed(mixer.queries[:48], Path(scratch, "vectors.npz")) / 48
-        archive = mixer.archive(Path(scratch), count, ["learned", "thumbnail"])
+        archive = mixer.archive(Path(scratch), count)
         archive.ingest()
         synthetic.write_crops(photos, Path(scratch, "photos/new"), 1500)
         with race.serving(archive.folder) as (server, address):

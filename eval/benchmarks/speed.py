@@ -2,13 +2,14 @@
 
 import statistics
 import tempfile
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nearpix.eval.benchmarks import baseline
+from nearpix.eval.benchmarks.baseline import ONE_MODEL, TWO_MODELS
 from nearpix.eval.benchmarks.timing import NEARPIX, markdown, timed
 from nearpix.retrieval.sources import samples
 from nearpix.retrieval.sources.walk import images_in
@@ -30,30 +31,37 @@ def main(
             main(Path(scratch), 1, detail)
         return
     paths, stranger = images_in(folder.resolve()), samples.folder() / "rocket.jpg"
-    choices = {
-        d: ["--probes" if d == "classic" else "--detail", d] for d in ["normal", *(detail or ())]
-    }
-    for options in choices.values():  # Fetching, building and compiling happen once ever.
-        timed([NEARPIX, "compare", stranger, stranger, *options])
-    vectors = baseline.kept_vectors(paths)
-    theirs = len(paths) / baseline.embed(paths, vectors)
+    choices = {"default": [], "`--no-words`": ["--no-words"]}
+    for name in detail or ():
+        choices[name] = ["--probes" if name == "classic" else "--detail", name]
     with tempfile.TemporaryDirectory() as scratch:
-
-        def rates() -> Iterator[list[str]]:
-            yield ["baseline", f"{theirs:.1f}", "1"]
-            for name, options in choices.items():
-                command = [NEARPIX, "ingest", folder, "--index", Path(scratch, name), *options]
-                ours = len(paths) / timed(command)
-                yield [name, f"{ours:.1f}", f"{ours / theirs:.2f}"]
-
+        vectors = {models: Path(scratch, f"{models}.npz") for models in (ONE_MODEL, TWO_MODELS)}
+        for name, options in choices.items():  # Fetching, building and compiling happen once ever.
+            timed([NEARPIX, "ingest", stranger.parent, "--index", f"{scratch}/{name}1", *options])
+        one, two = (len(paths) / baseline.embed(paths, vectors[m], m) for m in vectors)
+        rates = {"baseline": one, "two-model baseline": two}
+        for name, options in choices.items():
+            command = [NEARPIX, "ingest", folder, "--index", Path(scratch, name), *options]
+            rates[name] = len(paths) / timed(command)
         markdown(
-            [f"Ingest of {len(paths):,} images", "images a second", "times the baseline"], rates()
+            [f"Ingest of {len(paths):,}", "a second", "times the baseline", "times the two-model"],
+            ([name, f"{r:.1f}", f"{r / one:.2f}", f"{r / two:.2f}"] for name, r in rates.items()),
         )
-        query = [NEARPIX, "query", stranger, "--index", Path(scratch, "normal")]
-        pairs = [(baseline.first_answer(vectors, stranger), timed(query)) for _ in range(7)]
-    slow, quick = map(statistics.median, zip(*pairs, strict=True))
-    rows = [["baseline", f"{slow:.2f}", "1"], ["normal", f"{quick:.2f}", f"{slow / quick:.1f}"]]
-    markdown(["Cold query", "seconds, median of 7", "times faster"], rows)
+
+        def cold(label: str, index: str, asked: Path | str, models: str) -> list[str]:
+            words = ["--text"] * isinstance(asked, str)
+            query = [NEARPIX, "query", *words, asked, "--index", Path(scratch, index)]
+            theirs = partial(baseline.first_answer, vectors[models], asked, models)
+            pairs = [(theirs(), timed(query)) for _ in range(7)]
+            slow, quick = map(statistics.median, zip(*pairs, strict=True))
+            return [label, f"{slow:.2f}", f"{quick:.2f}", f"{slow / quick:.1f}"]
+
+        rows = [
+            cold("an image", "default", stranger, TWO_MODELS),
+            cold("words", "default", "a red bus", TWO_MODELS),
+            cold("an image, with one model", "`--no-words`", stranger, ONE_MODEL),
+        ]
+        markdown(["Cold query, median of 7", "baseline, s", "nearpix, s", "times faster"], rows)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from nearpix.index.arrays import Array
 from nearpix.index.records import Change, Content, File, Item, Scope
 from nearpix.retrieval import Archive
 from nearpix.retrieval.description import DESCRIPTORS
-from nearpix.retrieval.descriptors import learned_classes
+from nearpix.retrieval.descriptors import learned_classes, word_vectors
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.items import READER_VERSION
 from nearpix.retrieval.sources.walk import images_in
@@ -27,7 +27,7 @@ class Mixer:
     """Made-up images from the real ones of a folder, less the `queries` that are kept out.
 
     A learned summary is w·a + (1 − w)·b for two real ones, with w uniform in [0.5, 1], plus a
-    Gaussian offset of length `NOISE`. The other descriptions are a's.
+    Gaussian offset of length `NOISE`. So is the vector for words. The rest is a's.
     """
 
     def __init__(self, folder: Path, queries: int = 100) -> None:
@@ -40,6 +40,7 @@ class Mixer:
         ids = images.snapshot.ids[rows]
         self._real = {column: archive.catalogue.read(column, ids) for column in DESCRIPTORS}
         self._summaries = np.frombuffer(b"".join(self._real["learned"]), learned_classes.SUMMARY)
+        self._words = word_vectors.unpacked(DESCRIPTORS["words"].read(self._real["words"]).records)
 
     def archive(
         self, folder: Path, count: int, columns: Sequence[str] = tuple(DESCRIPTORS)
@@ -52,10 +53,11 @@ class Mixer:
             change, album = Change(scope=Scope([bytes(photos)])), photos / f"album {start}"
             album.mkdir(parents=True)
             mixed = zip(*self._mix(min(_BATCH, count - start)), strict=True)
-            for number, (source, summary) in enumerate(mixed, start + 1):
+            for number, (source, summary, words) in enumerate(mixed, start + 1):
                 (path := album / f"IMG_{number:07}.jpg").touch()
                 stored = {column: self._real[column][source] for column in columns}
                 stored["learned"] = summary.tobytes()
+                stored["words"] = word_vectors.packed(words).tobytes()
                 sha256 = hashlib.sha256(stored["learned"]).hexdigest()
                 change.contents.append(Content(number, sha256, READER_VERSION))
                 change.items.append(Item(number, number, 384, 256))
@@ -68,14 +70,15 @@ class Mixer:
             archive.catalogue.commit(change)
         return archive
 
-    def _mix(self, count: int) -> tuple[Array, Array]:
+    def _mix(self, count: int) -> tuple[Array, Array, Array]:
         a, b = self._random.integers(len(self._summaries), size=(2, count))
         share = self._random.uniform(0.5, 1, (count, 1, 1)).astype(np.float32)
         centres, mixed = self._summaries["centres"], self._summaries[a]
         offsets = NOISE * unit(self._random.normal(size=(count, 1, centres.shape[2])))
         parts = unit(unit(share * centres[a] + (1 - share) * centres[b]) + offsets)
         mixed["centres"] = np.rint(parts * learned_classes.STEPS).clip(-127, 127)
-        return a, mixed
+        words = unit(share[:, 0] * self._words[a] + (1 - share[:, 0]) * self._words[b])
+        return a, mixed, unit(words + NOISE * unit(self._random.normal(size=words.shape)))
 
 
 def write_crops(source: Path, folder: Path, count: int, seed: int = 0) -> None:

@@ -1,6 +1,7 @@
 """The pictures that nearpix draws, and the one way that it saves them."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,6 +43,15 @@ def contact_sheet(
             _draw(sheet, tile, 2 * _GAP + (column + 1) * width, top + line * height, side)
         top += count * height
     return sheet
+
+
+def card(words: str) -> Image.Image:
+    """A picture of some words, to stand where a query's image would."""
+    image = Image.new("RGB", (THUMBNAIL_SIDE, THUMBNAIL_SIDE), "white")
+    lines = textwrap.fill(printable(words), 18, max_lines=7, placeholder="...")
+    middle, font = (THUMBNAIL_SIDE / 2,) * 2, ImageFont.load_default(14)
+    ImageDraw.Draw(image).multiline_text(middle, lines, INK, font, "mm", align="center")
+    return image
 
 
 def check_target(path: Path) -> None:

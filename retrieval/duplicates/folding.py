@@ -47,5 +47,7 @@ def folded(images: StoredImages, rank: Callable[[int], Ranking], top: int) -> Ra
                 ranking.scores[kept],
                 ranking.images[kept],
             )
-            return Ranking(ranking.paths, *columns, [tuple(shown[place]) for place in kept])
+            return Ranking(
+                ranking.paths, *columns, [tuple(shown[place]) for place in kept], ranking.fits
+            )
         count *= 2

@@ -41,7 +41,7 @@ def forget(catalogue: Catalogue, folder: str | os.PathLike[str]) -> int:
     probe_cache.erase(catalogue.keys_except(used))
     catalogue.rewrite(list(dropped), scope)
     caches.discard()  # A search may have made them again meanwhile.
-    caches.publish(header.settings["probes"])
+    caches.publish_defaults()
     unfinished.unlink()
     return len(dropped)
 

@@ -64,7 +64,7 @@ def relocate(catalogue: Catalogue, old: str | os.PathLike[str], new: str | os.Pa
         forgotten=[(moved(parent), name) for parent, name in scope.forgotten],
     )
     catalogue.commit(change)
-    Caches(catalogue).publish(header.settings["probes"])
+    Caches(catalogue).publish_defaults()
     return len(leaving)
 
 

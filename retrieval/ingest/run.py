@@ -126,6 +126,8 @@ class Ingest:
         if plan.to_read:
             for encoder in self.settings.encoders if cluster is None else ():
                 runtime.prepare(encoder, self.settings.detail)
+                if encoder.text:
+                    runtime.prepare_text(encoder)
             with workers.start(count, cluster, len(plan.to_read)) as started:
                 self._describe(started, caches, progress or (lambda done, total: None))
         self._note_gone()
@@ -133,7 +135,7 @@ class Ingest:
         if plan.to_read:
             upkeep.trim(self.catalogue)
         self.known, self.content_ids = {}, {}  # Fitting a large archive needs the memory.
-        caches.publish(self.settings.probes, verify=True)
+        caches.publish_defaults(verify=True)
         return self.report
 
     def _lacking(self, sha256: str) -> frozenset[str]:
@@ -155,7 +157,7 @@ class Ingest:
                     self._commit()
                     commit_at = (start := time.monotonic()) + BATCH_SECONDS
                     if is_left_to_ingest(self.next_id - 1) and start > publish_at:
-                        caches.publish(self.settings.probes)
+                        caches.publish_defaults()
                         cost = time.monotonic() - start
                         publish_at = start + max(PUBLISH_SECONDS, cost / PUBLISH_SHARE)
         except KeyboardInterrupt:

@@ -88,7 +88,7 @@ def compact(catalogue: Catalogue, drop_missing: bool) -> int:
         [path for path, file in catalogue.files().items() if drop_missing and file.missing]
     )
     caches.discard()
-    caches.publish(catalogue.header().settings["probes"])
+    caches.publish_defaults()
     return max(0, before - disk_use(catalogue))
 
 

@@ -11,26 +11,15 @@ from nearpix.index.errors import NearpixError
 from nearpix.retrieval.description import Description, reader_of
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.descriptors.records import Batch, Reader
+from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.plugins import Plugin, is_plugin
 from nearpix.retrieval.measures.sets import Sets
 from nearpix.retrieval.measures.sets.euclidean import EuclideanSets, learned_sets
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets, TaxicabSets
+from nearpix.retrieval.measures.spaces import Space
 
-_LEARNED_WHITENING, _CLASSIC_WHITENING = 0.1, 0.2
 COMPUTED = "computed"
 """The name under which probes that no index stores read their values."""
-
-
-@dataclass(frozen=True)
-class Space:
-    """Whole-image vectors. They choose a search's candidates, and give it its context."""
-
-    name: str
-    descriptors: tuple[str, ...]
-    """What the vectors and the default measure read. A snapshot keeps a copy of these."""
-    vectors: Callable[[Reader], Array]
-    whitening: float
-    """Each principal axis is divided by its variance to this power. 0.5 would be full whitening."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +42,7 @@ class Probes:
 
     @property
     def needs_model(self) -> bool:
-        return self.space is LEARNED.space
+        return bool(self.space and self.space.encoders)
 
     def sets_of(self, image: Description) -> Sets:
         """The set of one image in hand."""
@@ -68,23 +57,22 @@ class Probes:
         return self.sets({COMPUTED: batch}.__getitem__)
 
 
-def _classic_vectors(read: Reader) -> Array:
-    return ClassicSets(read, probes.CLASSIC, exact=False).vectors
+def of_vectors(space: Space) -> Probes:
+    """An image is a set of one part: its unit vector in this space."""
+
+    def sets(read: Reader) -> Sets:
+        parts = space.vectors(read)[:, None]
+        return EuclideanSets(parts, np.ones((len(parts), 1), np.float32))
+
+    return Probes(space.name, sets, space=space)
 
 
-LEARNED = Probes(
-    "learned",
-    learned_sets,
-    space=Space(
-        "learned", ("learned",), lambda read: learned_sets(read).vectors, _LEARNED_WHITENING
-    ),
-)
-CLASSIC_SPACE = Space("classic", ("histograms",), _classic_vectors, _CLASSIC_WHITENING)
-SPACES = {space.name: space for space in (LEARNED.space, CLASSIC_SPACE) if space}
+LEARNED = Probes("learned", learned_sets, space=spaces.LEARNED)
+_BY_NAME = {one.name: one for one in (LEARNED, of_vectors(spaces.WORDS))}
 
 
 def parse(text: str, exact: bool = False) -> Probes:
-    """The probes that `text` names: learned, classic, a list of classic ones, or FILE.py:NAME."""
+    """The probes that `text` names: learned, words, classic, a list, or FILE.py:NAME."""
     if is_plugin(text):
         plugin = Plugin.load(text)
         return Probes(
@@ -93,8 +81,8 @@ def parse(text: str, exact: bool = False) -> Probes:
             compute=lambda image: plugin.probe(image.rgb),
             fingerprint=plugin.fingerprint,
         )
-    if text.strip().lower() == LEARNED.name:
-        return LEARNED
+    if named := _BY_NAME.get(text.strip().lower()):
+        return named
     names = probes.select(text)
     if not set(names) <= set(probes.CLASSIC):
         return Probes(
@@ -105,21 +93,8 @@ def parse(text: str, exact: bool = False) -> Probes:
         )
     sets = partial(ClassicSets, names=names, exact=exact)
     if names == probes.CLASSIC:
-        return Probes("classic", sets, "histogram", CLASSIC_SPACE, names, exact)
+        return Probes("classic", sets, "histogram", spaces.CLASSIC, names, exact)
     return Probes("classic", sets, names=names, exact=exact)
-
-
-def of_vectors(name: str) -> Probes:
-    """An image is a set of one part: a unit vector, stored under this name as float32 bytes."""
-
-    def vectors(read: Reader) -> Array:
-        return read(name).stacked().view(np.float32)
-
-    def sets(read: Reader) -> Sets:
-        parts = vectors(read)[:, None]
-        return EuclideanSets(parts, np.ones((len(parts), 1), np.float32))
-
-    return Probes(name, sets, space=Space(name, (name,), vectors, _LEARNED_WHITENING))
 
 
 def check_widths(parts: Sequence[Array]) -> None:

@@ -54,7 +54,9 @@ class Recipe:
 
     def settings(self) -> Settings:
         modelled = "learned" in (self.name, self.method)
-        return Settings.choose("learned" if modelled else "classic", method=self.method)
+        return Settings.choose(
+            "learned" if modelled else "classic", method=self.method, words=False
+        )
 
     def suits(self, index: Settings) -> bool:
         """Whether an index stores what this recipe reads, made as it expects."""

@@ -20,18 +20,15 @@ _CHARACTERS = (10, 40)
 _RAISE = (0.0, 0.02)
 
 
-def fits(text: str, vector: Array, images: Array, count: int) -> bool:
-    """Whether any of `images` fits the words well.
+def fits(text: str, cosines: Array) -> bool:
+    """Whether any image fits the words well.
 
     Args:
         text: The words, in any language.
-        vector: Their unit vector.
-        images: A row for each of the best few results: its unit vector as the encoder gave it,
-            with no centring or context. With none, nothing fits.
-        count: How many images were searched, after any filter.
+        cosines: Their cosine with each image that was searched. With none, nothing fits.
     """
-    if not len(images):
+    if not len(cosines):
         return False
-    bar = np.interp(math.log(max(count, 1)), np.log(_IMAGES), _BAR)
+    bar = np.interp(math.log(len(cosines)), np.log(_IMAGES), _BAR)
     bar += np.interp(len(" ".join(text.split())), _CHARACTERS, _RAISE)
-    return bool((images @ vector).max() >= bar)
+    return bool(cosines.max() >= bar)

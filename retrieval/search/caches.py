@@ -13,7 +13,8 @@ from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.snapshot import MANIFEST, DamagedSnapshotError, Draft, Snapshot, sweep
 from nearpix.retrieval.description import settings_of
-from nearpix.retrieval.measures.probe_sets import SPACES
+from nearpix.retrieval.measures import spaces
+from nearpix.retrieval.measures.spaces import SPACES
 from nearpix.retrieval.search import fitting
 from nearpix.retrieval.search.snapshots import LAYOUT_VERSION, Origin
 
@@ -22,7 +23,7 @@ SNAPSHOTS = (*SPACES, KEYPOINTS)
 
 
 class Caches:
-    """An index has a snapshot for the space of its own probes, and others once they are needed.
+    """An index has the snapshots that a default search reads, and others once they are needed.
 
     Each is named by its `Space`, or is `KEYPOINTS`, the inverted file.
     """
@@ -90,6 +91,15 @@ class Caches:
                 sweep(folder, base)  # So that a full disk is no fuller than before.
                 raise
 
+    def publish_defaults(self, *, verify: bool = False) -> None:
+        """Bring up to date all that a default search reads, and drop what that has replaced."""
+        for space in spaces.defaults(settings_of(self.catalogue.header())):
+            if not Origin.read(self.publish(space.name, verify=verify)).lacking:
+                break
+        if space is spaces.JOINED:
+            self.discard([spaces.LEARNED.name])
+        self.publish(KEYPOINTS, verify=verify)
+
     def temporary(self, name: str, paths: Collection[bytes] | None = None) -> Snapshot:
         """A snapshot that lasts as long as its object, fitted to all the files or only `paths`."""
         folder = Path(tempfile.mkdtemp(prefix="nearpix-"))
@@ -101,9 +111,9 @@ class Caches:
         weakref.finalize(snapshot, shutil.rmtree, folder, ignore_errors=True)
         return snapshot
 
-    def discard(self) -> None:
-        """Remove every snapshot."""
-        for name in SNAPSHOTS:
+    def discard(self, names: Collection[str] = SNAPSHOTS) -> None:
+        """Remove these snapshots."""
+        for name in names:
             (self.folder / name / MANIFEST).unlink(missing_ok=True)
             sweep(self.folder / name, None)
 

@@ -12,7 +12,7 @@ import numpy as np
 from nearpix.index import files, parquet
 from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.measures.probe_sets import Space
+from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search.stored import StoredImages
 
 _FACTS = ("sha256", "size", "width", "height")

@@ -14,7 +14,7 @@ from nearpix.index.neighbours import Graph
 from nearpix.index.paths import PathTable
 from nearpix.index.records import Listing
 from nearpix.index.snapshot import Draft, Snapshot
-from nearpix.retrieval.measures.probe_sets import Space
+from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search import linking, projection
 from nearpix.retrieval.search.projection import Projection
 from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot, read_copy
@@ -91,7 +91,7 @@ def _project(draft: Draft, space: Space, start: int) -> None:
             logging.getLogger("nearpix").info("Fitting the search to %s images.", f"{len(keys):,}")
         sample = np.sort(np.argsort(keys)[:_SAMPLE_ROWS])  # Hashes make a fair sample.
         vectors = np.concatenate([own_vectors(some) for some in chunks(sample)])
-        fitted = Projection.fit(vectors, space.whitening)
+        fitted = Projection.fit(vectors, space)
         draft.put("mean", fitted.mean)
         draft.put("axes", fitted.axes)
     fitted = Projection(draft["mean"], draft["axes"])

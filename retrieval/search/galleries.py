@@ -1,15 +1,18 @@
 """The galleries that one process has open, each kept for as long as its snapshot is current."""
 
 import logging
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nearpix.index import locks
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.description import DESCRIPTORS, settings_of
+from nearpix.retrieval import folders
+from nearpix.retrieval.description import settings_of
+from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.comparison import Comparison
-from nearpix.retrieval.measures.probe_sets import CLASSIC_SPACE, SPACES, Space
+from nearpix.retrieval.measures.spaces import SPACES, Space
 from nearpix.retrieval.search.caches import KEYPOINTS, Caches
 from nearpix.retrieval.search.gallery import Gallery
 from nearpix.retrieval.search.queries import Options
@@ -28,28 +31,32 @@ class Galleries:
         self._inverted_file: InvertedFile | None = None
 
     def current(self, space: Space | None = None) -> IndexGallery:
-        """The gallery in a space, or by default in the best one that holds every image."""
-        if space is None:
-            gallery = self._current(SPACES[self.settings().probes])
-            return self._current(CLASSIC_SPACE) if gallery.snapshot.origin.lacking else gallery
-        encoders = {DESCRIPTORS[name].encoder for name in space.descriptors} - {None}
-        if encoders and not encoders <= set(self.settings().encoders):
-            raise NearpixError(
-                "this index was made with --probes classic and has no learned probes; "
-                "add them with: nearpix ingest --probes learned"
-            )
-        gallery = self._current(space)
-        if lacking := gallery.snapshot.origin.lacking:
-            logging.getLogger("nearpix").warning(
-                "%s files lack %s probes until an ingest reads them.", f"{lacking:,}", space.name
-            )
+        """The gallery in a space, or by default in the best one that holds every image.
+
+        The vectors of learned probes are joined with those of words wherever every image has both.
+        """
+        settings = self.settings()
+        if space is not None and not space.encoders <= set(settings.encoders):
+            raise self._lacks(space)
+        choices = spaces.defaults(settings)
+        if space is not None:
+            choices = choices[:-1] if space is spaces.LEARNED else [space]
+        for choice in choices:
+            if not (lacking := (gallery := self._current(choice)).snapshot.origin.lacking):
+                return gallery
+        logging.getLogger("nearpix").warning(
+            "%s files are left out, as they lack %s until an ingest reads them.",
+            f"{lacking:,}",
+            "words" if "words" in choice.descriptors else f"{choice.name} probes",
+        )
         return gallery
 
     def comparison(self, options: Options) -> Comparison:
         """How images are compared here under these options."""
         comparison = options.comparison()  # A wrong name is reported before a missing index.
-        if options.probes is None and comparison.probes.needs_model:
-            return options.comparison(self.current().space.name)
+        needs_model = options.probes is None and comparison.probes.needs_model
+        if needs_model and self.current().space is spaces.CLASSIC:
+            return options.comparison(spaces.CLASSIC.name)
         return comparison
 
     def inverted_file(self) -> "InvertedFile":
@@ -76,6 +83,16 @@ class Galleries:
         """Use no snapshot again that has this file."""
         self.caches.damaged.add(damaged.name)
         self._open, self._inverted_file = {}, None
+
+    def _lacks(self, space: Space) -> NearpixError:
+        words = "words" in space.descriptors
+        command = ["nearpix", "ingest", *(["--words"] if words else ["--probes", "learned"])]
+        if self.catalogue.folder != folders.absolute(folders.default_index()):
+            command += ["--index", str(self.catalogue.folder)]
+        lack = (
+            "has no words" if words else "was made with --probes classic and has no learned probes"
+        )
+        return NearpixError(f"this index {lack}; add them with: {shlex.join(command)}")
 
     def _current(self, space: Space) -> IndexGallery:
         state = f"{self.catalogue.stamp()} {self.caches.stamp(space.name)}"

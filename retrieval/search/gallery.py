@@ -11,8 +11,9 @@ from nearpix.index.arrays import Array, chunks
 from nearpix.retrieval.description import Description, reader_of
 from nearpix.retrieval.descriptors.records import Batch, Reader
 from nearpix.retrieval.measures.comparison import Comparison
-from nearpix.retrieval.measures.probe_sets import Probes, Space
+from nearpix.retrieval.measures.probe_sets import Probes
 from nearpix.retrieval.measures.sets import Sets
+from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search.candidates import Candidates
 from nearpix.retrieval.search.snapshots import VectorSnapshot, read_copy
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.measures.spaces import Blocks, Space
 from nearpix.retrieval.vectors import unit
 
 DIMENSIONS = 128
@@ -22,14 +23,25 @@ class Projection:
     axes: Array
 
     @classmethod
-    def fit(cls, vectors: Array, whitening: float) -> "Projection":
-        """Onto the principal axes, each divided by its variance to the power `whitening`."""
+    def fit(cls, vectors: Array, space: Space) -> "Projection":
+        """Onto the principal axes, whitened as far as the space asks."""
         mean = vectors.sum(axis=0) / (len(vectors) + _MEAN_SHRINKAGE)
         offsets = (vectors - mean).astype(float)
+        gains = _block_gains(offsets, space.blocks)
+        offsets *= gains
         variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(offsets.T @ offsets))
-        axes = axes * (variances + _VARIANCE_FLOOR * variances.mean() + 1e-9) ** -whitening
-        axes = np.pad(axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
+        axes = axes * (variances + _VARIANCE_FLOOR * variances.mean() + 1e-9) ** -space.whitening
+        axes = np.pad(gains[:, None] * axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
         return cls(mean.astype(np.float32), axes.astype(np.float32))
 
     def apply(self, vectors: Array) -> Array:
         return unit((vectors - self.mean) @ self.axes)
+
+
+def _block_gains(offsets: Array, blocks: Blocks) -> Array:
+    """For each coordinate, the factor that gives its block that block's share of the variance."""
+    gains, start = np.ones(offsets.shape[1]), 0
+    for width, share in blocks:
+        block, start = slice(start, start + width), start + width
+        gains[block] = np.sqrt(share * len(offsets) / np.square(offsets[:, block]).sum())
+    return gains

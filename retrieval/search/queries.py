@@ -42,11 +42,12 @@ class Options(Filter):
     Args:
         top: How many results to give, whenever that many pass the filters.
         measure: A name in `MEASURES`, or FILE.py:FUNCTION. Default: the best ranking.
-        probes: learned, classic, a list such as edge,texture, or FILE.py:FUNCTION.
+        probes: learned, words, classic, a list such as edge,texture, or FILE.py:FUNCTION.
         threshold: The least nearness of a result, from 0 to 1.
         epsilon: The tolerance within which two parts are alike. Default: the probes' own.
         exact: Compare every stored part of every image.
         context: Let neighbours inform the order. Default: on, unless a measure is named.
+        geometry: Put first what shows the very same object. Default: on in the default ranking.
         include_self: Whether the query's own file may be a result.
         fold: Give the copies of one picture as one result.
         candidates: How many images the vectors choose for the measure.
@@ -60,6 +61,7 @@ class Options(Filter):
     epsilon: float | None = None
     exact: bool = False
     context: bool | None = None
+    geometry: bool | None = None
     include_self: bool = True
     fold: bool = False
     candidates: int | None = None
@@ -84,16 +86,39 @@ class Query(Options):
 
     Args:
         image: A path, a file's bytes, an array, a Pillow image or a description.
-        box: Only this part of it: left, top, width and height, in upright pixels.
+        text: Words that say what to find, with an image or alone.
+        without: Words for what is not wanted: one text, or several.
+        box: Only this part of the image: left, top, width and height, in upright pixels.
         also: More good examples.
         unlike: Bad examples.
     """
 
-    image: AnyImage
+    image: AnyImage | None = None
     _: KW_ONLY
+    text: str | None = None
+    without: str | Sequence[str] = ()
     box: Box | None = None
     also: Sequence[AnyImage] = ()
     unlike: Sequence[AnyImage] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.image is None:
+            if self.text is None:
+                raise UsageError("name an image to search for, or give words with --text")
+            for name in ("box", "measure", "epsilon"):
+                if getattr(self, name) is not None and (name == "box" or not self.also):
+                    raise UsageError(f"--{name} needs an image to search for")
+        if self.has_words and not self.comparison().probes.needs_model:
+            raise UsageError("words go only with learned probes; leave out --probes and --measure")
+
+    @property
+    def unwanted(self) -> tuple[str, ...]:
+        return (self.without,) if isinstance(self.without, str) else tuple(self.without)
+
+    @property
+    def has_words(self) -> bool:
+        return self.text is not None or bool(self.unwanted)
 
 
 def check_threshold(threshold: float | None) -> None:

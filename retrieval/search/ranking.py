@@ -1,27 +1,34 @@
-"""The ranking: candidates, then a set measure, then context, then the score."""
+"""The ranking: candidates, a set measure, context, geometry and words, and then the score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nearpix.index.arrays import Array, chunks
-from nearpix.index.errors import UsageError
+from nearpix.index import neighbours
+from nearpix.index.arrays import Array
 from nearpix.retrieval.measures.comparison import Comparison
-from nearpix.retrieval.search import context, results, steering
-from nearpix.retrieval.search.context import Links
+from nearpix.retrieval.search import results
 from nearpix.retrieval.search.filters import Mask
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
+from nearpix.retrieval.search.likeness import Likeness
 from nearpix.retrieval.search.queries import Options
 from nearpix.retrieval.search.results import Ranking
-from nearpix.retrieval.vectors import unit
+from nearpix.retrieval.search.words import Words
 
 CANDIDATES = 200
 # A named measure agrees less with the vectors that choose its candidates.
 CANDIDATES_FOR_A_MEASURE = 2000
 CANDIDATES_FOR_EACH_RESULT = 5
+CANDIDATES_FOR_GEOMETRY = 50
 # When a threshold has turned too many candidates away, this many times as many are tried.
 _WIDENING = 8
-NEARNESS_SHARE = 1 / 4
+# What geometry has verified scores above this, and all else below it.
+VERIFIED_SCORE = 0.9
+# The cosines of words span about a tenth of what the scores of images do.
+WEIGHT_BESIDE_WORDS = 0.1
+
+Verify = Callable[[Array, Array | None], tuple[Array, Array]]
+"""From the rows nearest to the query and a mask of the allowed ones, to `verified.matches`."""
 
 
 def rank(
@@ -31,78 +38,53 @@ def rank(
     good: Sequence[Example],
     bad: Sequence[Example] = (),
     mask: Mask | None = None,
+    words: Words | None = None,
+    verify: Verify | None = None,
 ) -> Ranking:
-    """The gallery's best files for some examples. The first `good` one is the query."""
+    """The gallery's best files for some examples and words. The first `good` one is the query."""
     snapshot, (files, allowed) = gallery.snapshot, mask or Mask()
-    has_vectors = comparison.probes.space is not None
-    if options.context and not has_vectors:
-        raise UsageError("context needs --probes learned or classic; leave out --context")
+    likeness = Likeness(gallery, comparison, options, good, bad)
     if not len(snapshot) or (allowed is not None and not allowed.any()):
         return Ranking(snapshot.paths, *np.empty((4, 0), int))
-    examples = [*good, *bad]
-    sets = [example.sets(comparison.probes) for example in examples]
-    target, positions, count = np.empty(0), None, len(snapshot)
-    if has_vectors:
-        vectors = np.array([gallery.vector(example) for example in examples])
-        positions = _positions(gallery, examples, vectors, options)
-        target = unit((vectors + (0 if positions is None else positions))[: len(good)].sum(axis=0))
-        count = count if options.exact else _candidate_count(options)
-    own = np.array([example.row for example in good if example.row is not None], int)
-    own = own if allowed is None else own[allowed[own]]
+    verified, strengths = np.empty(0, int), np.empty(0)
+    if verify is not None:
+        verified, strengths = verify(likeness.nearest(CANDIDATES_FOR_GEOMETRY, allowed), allowed)
+        likeness.follow(verified, strengths)
+    certain = np.array([*verified, *(one.row for one in good if one.row is not None)], int)
+    certain = certain if allowed is None else certain[allowed[certain]]
+    count = _candidate_count(options) if likeness.has_vectors else len(snapshot)
     while True:
-        rows = gallery.candidates.nearest(target, count, allowed, options.use_graph)
+        if words is None:
+            rows = gallery.candidates.nearest(likeness.target, count, allowed, options.use_graph)
+        else:
+            rough = words.fit + WEIGHT_BESIDE_WORDS * (snapshot.vectors() @ likeness.target)
+            rows = neighbours.highest(rough[None], count, allowed)[0]
         exhausted = len(rows) < count or count >= len(snapshot)
-        rows = np.append(rows, own[~np.isin(own, rows)])
-        nearness = np.array([gallery.nearness(x, rows, comparison) for x in sets])
-        nearness[rows == np.array([[example.row] for example in examples])] = 1
-        scores = nearness
-        if positions is not None:
-            stored = snapshot.vectors if options.context is False else snapshot.contexts
-            cosines = [positions @ unit(stored(some)).T for some in chunks(rows)]
-            scores = score(nearness, np.hstack(cosines))
-        if len(examples) > 1:
-            mutual = np.array([[comparison.nearness(x, y)[0] for y in sets] for x in sets])
-            mutual = mutual if positions is None else score(mutual, positions @ positions.T)
-            scores = steering.combine(scores, mutual, len(good))[None]
-        ranking = results.best(snapshot, rows, nearness[0], scores[0], files, options, good[0])
+        rows = np.union1d(rows, certain)
+        nearness, scores, doubted = likeness.of(rows)
+        if verify is not None:
+            strength = np.zeros(len(rows))
+            strength[np.searchsorted(rows, verified)] = strengths
+            scores = verified_first(scores, np.where(doubted, 0, strength))
+        if words is not None:
+            scores = words.fit[rows] + WEIGHT_BESIDE_WORDS * scores
+            nearness = nearness if good else words.cosines[rows].clip(min=0)
+        query = good[0] if good else None
+        ranking = results.best(snapshot, rows, nearness, scores, files, options, query)
         if exhausted or len(ranking) == options.top:
             return ranking
         count *= _WIDENING
 
 
-def score(nearness: Array, cosines: Array) -> Array:
-    """Nearness mixed with the cosine of two contexts. An equal image scores 1 whatever that is."""
-    mixed = NEARNESS_SHARE * nearness + (1 - NEARNESS_SHARE) * cosines.clip(max=1)
-    return np.where(nearness == 1, 1, mixed)
+def verified_first(scores: Array, strengths: Array) -> Array:
+    """Scores in two bands, by whether a row has a strength. An equal image still scores 1."""
+    lifted = VERIFIED_SCORE + (1 - VERIFIED_SCORE) * strengths
+    return np.where(scores == 1, 1, np.where(strengths > 0, lifted, VERIFIED_SCORE * scores))
 
 
 def _candidate_count(options: Options) -> int:
+    if options.exact:
+        return np.iinfo(np.int32).max
     usual = CANDIDATES if options.measure is None else CANDIDATES_FOR_A_MEASURE
     count = options.candidates or max(usual, CANDIDATES_FOR_EACH_RESULT * options.top)
     return max(count, options.top + 1)
-
-
-def _positions(
-    gallery: Gallery[RowSource], examples: list[Example], vectors: Array, options: Options
-) -> Array | None:
-    """Where each example lies in the archive: its context, or without context, its vector.
-
-    None where the score is the nearness alone, as it is by default for a named measure.
-    """
-    if options.context or (options.context is None and options.measure is None):
-        use_graph = False if options.exact else options.use_graph
-        pairs = zip(examples, vectors, strict=True)
-        return np.array([_context(gallery, one.row, vector, use_graph) for one, vector in pairs])
-    return vectors if options.measure is None else None
-
-
-def _context(
-    gallery: Gallery[RowSource], row: int | None, vector: Array, use_graph: bool | None
-) -> Array:
-    snapshot = gallery.snapshot
-    if row is not None:
-        return unit(snapshot.contexts(np.array([row]))[0])
-    rows = gallery.candidates.nearest(vector, context.NEIGHBOURS, None, use_graph)
-    links = Links.best_of(rows[None], (snapshot.vectors(rows) @ vector)[None])
-    theirs = snapshot.contexts(links.rows[0])
-    return unit(context.of_newcomer(vector, links, snapshot.links, theirs))

@@ -36,6 +36,8 @@ class Ranking(Sequence[Result]):
     scores: Array
     images: Array
     copies: Sequence[tuple[Path, ...]] = ()
+    fits: bool | None = None
+    """For a search with `text`, whether any image fits it well."""
 
     def __len__(self) -> int:
         return len(self.files)

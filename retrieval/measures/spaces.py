@@ -1,0 +1,77 @@
+"""Whole-image vectors. They choose a search's candidates, and give it its context."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.description import DESCRIPTORS
+from nearpix.retrieval.descriptors import learned_classes, probes, word_vectors
+from nearpix.retrieval.descriptors.records import Reader
+from nearpix.retrieval.encoders.models import Encoder
+from nearpix.retrieval.measures.sets.euclidean import learned_sets
+from nearpix.retrieval.measures.sets.taxicab import ClassicSets
+from nearpix.retrieval.settings import Settings
+
+Blocks = tuple[tuple[int, float], ...]
+"""For vectors joined end to end, each one's width and its share of the variance."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """One kind of vector, and the settings of the default ranking that suit it.
+
+    Attributes:
+        descriptors: What the vectors and the default measure read. A snapshot copies these.
+        whitening: Each principal axis is divided by its variance to this power. 0.5 is in full.
+        nearness_share: The set measure's share of the score. Better vectors leave it less to add.
+    """
+
+    name: str
+    descriptors: tuple[str, ...]
+    vectors: Callable[[Reader], Array]
+    whitening: float = 0.1
+    nearness_share: float = 0.25
+    blocks: Blocks = ()
+
+    @property
+    def encoders(self) -> set[Encoder]:
+        """The models that an index must have run."""
+        stored = (DESCRIPTORS[name] for name in self.descriptors if name in DESCRIPTORS)
+        return {one.encoder for one in stored if one.encoder}
+
+
+def _classic(read: Reader) -> Array:
+    return ClassicSets(read, probes.CLASSIC, exact=False).vectors
+
+
+def _learned(read: Reader) -> Array:
+    return learned_sets(read).vectors
+
+
+def _words(read: Reader) -> Array:
+    return word_vectors.unpacked(read("words").records)
+
+
+def _joined(read: Reader) -> Array:
+    return np.hstack([_learned(read), _words(read)])
+
+
+CLASSIC = Space("classic", ("histograms",), _classic, whitening=0.2)
+LEARNED = Space("learned", ("learned",), _learned)
+WORDS = Space("words", ("words",), _words)
+JOINED = Space(
+    "joined",
+    ("learned", "words"),
+    _joined,
+    whitening=0.15,
+    nearness_share=0.1,
+    blocks=((learned_classes.DIMENSIONS, 0.4), (word_vectors.DIMENSIONS, 0.6)),
+)
+SPACES = {space.name: space for space in (JOINED, LEARNED, WORDS, CLASSIC)}
+
+
+def defaults(settings: Settings) -> list[Space]:
+    """Those of the default ranking, best first. It takes the first that has every image."""
+    return [one for one in (JOINED, LEARNED, CLASSIC) if one.encoders <= set(settings.encoders)]

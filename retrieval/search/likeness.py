@@ -1,0 +1,115 @@
+"""How like some good examples each image is, and how unlike some bad ones.
+
+Against one example, the score mixes a set measure's nearness with the cosine of two contexts.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nearpix.index.arrays import Array, chunks
+from nearpix.index.errors import UsageError
+from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.measures.sets import Sets
+from nearpix.retrieval.search import context, projection, steering
+from nearpix.retrieval.search.context import Links
+from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
+from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.vectors import unit
+
+
+class Likeness:
+    """The first `good` example is the query. There may be none, if words say what is wanted."""
+
+    def __init__(
+        self,
+        gallery: Gallery[RowSource],
+        comparison: Comparison,
+        options: Options,
+        good: Sequence[Example],
+        bad: Sequence[Example],
+    ) -> None:
+        self._gallery, self._comparison, self._options = gallery, comparison, options
+        self._examples, self._good = [*good, *bad], len(good)
+        self.has_vectors = comparison.probes.space is not None
+        if options.context and not self.has_vectors:
+            raise UsageError("context needs --probes learned or classic; leave out --context")
+        self._in_context = options.measure is None if options.context is None else options.context
+        self._nearness_alone = not self.has_vectors or bool(options.measure and not options.context)
+        self._use_graph = False if options.exact else options.use_graph
+
+    @property
+    def target(self) -> Array:
+        """The vector whose nearest rows are the candidates."""
+        if not (self.has_vectors and self._good):
+            return np.zeros(projection.DIMENSIONS, np.float32)
+        return unit((self._vectors + self._positions)[: self._good].sum(axis=0))
+
+    def nearest(self, count: int, allowed: Array | None) -> Array:
+        """The rows whose vectors are nearest to the query's, best first."""
+        snapshot, vector = self._gallery.snapshot, self._vectors[0]
+        rows = self._gallery.candidates.nearest(vector, count, allowed, self._use_graph)
+        return np.asarray(rows[np.lexsort((snapshot.keys[rows], -snapshot.vectors(rows) @ vector))])
+
+    def follow(self, rows: Array, strengths: Array) -> None:
+        """Query expansion: move the query towards the rows that geometry has verified."""
+        if self._in_context and len(rows):
+            theirs = strengths @ unit(self._gallery.snapshot.contexts(rows))
+            self._positions[0] = unit(self._positions[0] + theirs)
+
+    def of(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Each row's nearness to the query, its score, and whether a bad example is nearer."""
+        if not self._examples:
+            return np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows), bool)
+        gallery, comparison, good = self._gallery, self._comparison, self._good
+        nearness = np.array([gallery.nearness(x, rows, comparison) for x in self._sets])
+        nearness[rows == np.array([[example.row] for example in self._examples])] = 1
+        scores = nearness
+        if not self._nearness_alone:
+            stored = gallery.snapshot.contexts if self._in_context else gallery.snapshot.vectors
+            cosines = [self._positions @ unit(stored(some)).T for some in chunks(rows)]
+            scores = self._score(nearness, np.hstack(cosines))
+        doubted = (nearness[good:] > nearness[0]).any(axis=0)
+        return nearness[0], self._steered(scores), doubted
+
+    def _score(self, nearness: Array, cosines: Array) -> Array:
+        """An equal image scores 1, whatever its context."""
+        share = self._gallery.space.nearness_share
+        return np.where(nearness == 1, 1, share * nearness + (1 - share) * cosines.clip(max=1))
+
+    def _steered(self, scores: Array) -> Array:
+        if not self._good:
+            return np.asarray(-scores.max(axis=0).clip(min=0))
+        if len(scores) == 1:
+            return np.asarray(scores[0])
+        sets = self._sets
+        mutual = np.array([[self._comparison.nearness(x, y)[0] for y in sets] for x in sets])
+        if not self._nearness_alone:
+            mutual = self._score(mutual, self._positions @ self._positions.T)
+        return steering.combine(scores, mutual, self._good)
+
+    @cached_property
+    def _sets(self) -> list[Sets]:
+        return [example.sets(self._comparison.probes) for example in self._examples]
+
+    @cached_property
+    def _vectors(self) -> Array:
+        return np.array([self._gallery.vector(example) for example in self._examples])
+
+    @cached_property
+    def _positions(self) -> Array:
+        """Where each example lies in the archive: its context, or without context, its vector."""
+        if not self._in_context:
+            return self._vectors
+        pairs = zip(self._examples, self._vectors, strict=True)
+        return np.array([self._context(example.row, vector) for example, vector in pairs])
+
+    def _context(self, row: int | None, vector: Array) -> Array:
+        snapshot = self._gallery.snapshot
+        if row is not None:
+            return unit(snapshot.contexts(np.array([row]))[0])
+        rows = self._gallery.candidates.nearest(vector, context.NEIGHBOURS, None, self._use_graph)
+        links = Links.best_of(rows[None], (snapshot.vectors(rows) @ vector)[None])
+        theirs = snapshot.contexts(links.rows[0])
+        return unit(context.of_newcomer(vector, links, snapshot.links, theirs))
