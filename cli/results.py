@@ -54,10 +54,18 @@ class Printer:
             own = None if isinstance(query, str) else archive.thumbnail(query.source, box)
             return captioned(name, own, ranking, archive.thumbnails(ranking))
 
-        self.show(name, ranking, tiles, NOTHING_NEAR)
+        if ranking.fits is False and ranking:
+            output.say("Nothing fits these words well. These are only the nearest.")
+        more = {} if ranking.fits is None else {"fits": ranking.fits}
+        self.show(name, ranking, tiles, NOTHING_NEAR, **more)
 
     def show(
-        self, query: Path | str, results: Sequence[Result], tiles: Tiles, nothing: str
+        self,
+        query: Path | str,
+        results: Sequence[Result],
+        tiles: Tiles,
+        nothing: str,
+        **more: object,
     ) -> None:
         if not results:
             output.say(f"{query}: {nothing}" if self._several else nothing)
@@ -65,16 +73,16 @@ class Printer:
         if self._style == "paths":
             output.print_paths((result.path for result in results), self._null)
         elif self._style == "json":
-            output.print_json({"query": query, "results": fields})
+            output.print_json({"query": query, "results": fields, **more})
         elif self._style == "csv":
-            more = ["outlines"] * (self._side is not None)
+            extra = ["outlines"] * (self._side is not None)
             rows = [
-                [query, i, r["path"], r["nearness"], r["score"], *(json.dumps(r[k]) for k in more)]
+                [query, i, r["path"], r["nearness"], r["score"], *(json.dumps(r[k]) for k in extra)]
                 for i, r in enumerate(fields, 1)
             ]
             output.print_rows(
                 "csv",
-                None if self._printed else ["query", "rank", "path", "nearness", "score", *more],
+                None if self._printed else ["query", "rank", "path", "nearness", "score", *extra],
                 rows,
             )
         elif results:

@@ -11,12 +11,6 @@ from nearpix.retrieval.encoders.models import SIGLIP2
 from nearpix.retrieval.search.absence import fits
 from nearpix.retrieval.sources.decoding import from_pillow
 
-AXIS = np.array([1.0, 0.0])
-
-
-def at(*cosines):
-    return np.array([[cosine, (1 - cosine**2) ** 0.5] for cosine in cosines])
-
 
 @pytest.fixture(scope="module")
 def images():
@@ -36,21 +30,21 @@ def images():
     ],
 )
 def test_real_words_against_real_photos(images, text, present):
-    assert fits(text, runtime.text_vector(SIGLIP2, text), images, len(images)) is present
+    assert fits(text, images @ runtime.text_vector(SIGLIP2, text)) is present
 
 
 def test_nothing_fits_among_no_images():
-    assert not fits("cat", AXIS, np.empty((0, 2)), 0)
+    assert not fits("cat", np.empty(0))
 
 
 def test_more_images_or_more_words_need_a_better_fit():
-    assert fits("cat", AXIS, at(0.07), 10)
-    assert not fits("cat", AXIS, at(0.07), 1000)
-    assert fits("cat" + " " * 50, AXIS, at(0.09), 1000)
-    assert not fits("a grey cat asleep on a pile of old newspapers", AXIS, at(0.09), 1000)
+    assert fits("cat", np.full(10, 0.07))
+    assert not fits("cat", np.full(1000, 0.07))
+    assert fits("cat" + " " * 50, np.full(1000, 0.09))
+    assert not fits("a grey cat asleep on a pile of old newspapers", np.full(1000, 0.09))
 
 
-@given(st.text(max_size=300), st.integers(0, 10**9))
+@given(st.text(max_size=300), st.integers(0, 10**5))
 def test_a_clear_case_is_the_same_for_any_text_and_size(text, count):
-    assert fits(text, AXIS, at(0.0, 0.12, -0.1), count)
-    assert not fits(text, AXIS, at(0.02, 0.0), count)
+    assert fits(text, np.append(np.zeros(count), 0.12))
+    assert not fits(text, np.append(np.zeros(count), 0.02))

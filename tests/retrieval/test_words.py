@@ -64,6 +64,13 @@ def test_words_and_an_image_together_find_what_has_both(tmp_path):
     assert names(archive.query(text="a rocket", unlike=[cat], top=1)) == ["astronaut-rocket.png"]
 
 
+def test_it_says_when_nothing_fits(learned, classes, cli):
+    assert learned.query(text="a cat").fits is True
+    assert learned.query(text="a cat", under=classes / "rocket", fold=True).fits is False
+    run = cli("query", "--text", "a herd of zebras", "--index", learned.folder, "--format", "json")
+    assert "Nothing fits" in run.err and run.json()[0]["fits"] is False
+
+
 def test_filters_and_thresholds_hold_for_words(learned, classes):
     found = learned.query(text="a cat", under=classes / "rocket", top=4)
     assert len(found) == 4 and subjects(found) == {"rocket"}
