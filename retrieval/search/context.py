@@ -39,12 +39,17 @@ class Links:
         )
 
 
+def weights(links: Links, archive: Links, one_way: float = ONE_WAY_WEIGHT) -> Array:
+    """Cosine³ for each link, times `one_way` where the other end would not link back."""
+    mutual = links.cosines >= archive.cosines[links.rows, -1] - 1e-5
+    return np.asarray(links.cosines.clip(min=0) ** 3 * np.where(mutual, 1, one_way).astype("f4"))
+
+
 def shares(links: Links, archive: Links) -> tuple[Array, Array]:
     """The equation solved for c: the factor of v, and the factor of each neighbour's c′."""
-    mutual = links.cosines >= archive.cosines[links.rows, -1] - 1e-5
-    weights = links.cosines.clip(min=0) ** 3 * np.where(mutual, 1, ONE_WAY_WEIGHT).astype("f4")
-    total = 1 + weights.sum(axis=1, keepdims=True)
-    return (1 - ALPHA) * total / (total - ALPHA), ALPHA * weights / (total - ALPHA)
+    linked = weights(links, archive)
+    total = 1 + linked.sum(axis=1, keepdims=True)
+    return (1 - ALPHA) * total / (total - ALPHA), ALPHA * linked / (total - ALPHA)
 
 
 def of_newcomer(vector: Array, links: Links, archive: Links, contexts: Array) -> Array:

@@ -12,11 +12,17 @@ from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.measures.comparison import Comparison
 from nearpix.retrieval.measures.sets import Sets
-from nearpix.retrieval.search import context, projection, steering
+from nearpix.retrieval.search import context, diffusion, projection, steering
 from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
 from nearpix.retrieval.search.queries import Options
 from nearpix.retrieval.vectors import unit
+
+# Above this cosine between vectors, a verified image is a copy, and not another view.
+COPY_COSINE = 0.9
+# Beside the verified rows, diffusion starts from those nearest to their mean, with less weight.
+SEEDS_BY_VECTOR, SEED_WEIGHT = 5, 0.3
+SPREAD_SHARE = 0.95
 
 
 class Likeness:
@@ -38,6 +44,7 @@ class Likeness:
         self._in_context = options.measure is None if options.context is None else options.context
         self._nearness_alone = not self.has_vectors or bool(options.measure and not options.context)
         self._use_graph = False if options.exact else options.use_graph
+        self._spread: tuple[Array, Array] | None = None
 
     @property
     def target(self) -> Array:
@@ -52,11 +59,24 @@ class Likeness:
         rows = self._gallery.candidates.nearest(vector, count, allowed, self._use_graph)
         return np.asarray(rows[np.lexsort((snapshot.keys[rows], -snapshot.vectors(rows) @ vector))])
 
-    def follow(self, rows: Array, strengths: Array) -> None:
-        """Query expansion: move the query towards the rows that geometry has verified."""
-        if self._in_context and len(rows):
-            theirs = strengths @ unit(self._gallery.snapshot.contexts(rows))
-            self._positions[0] = unit(self._positions[0] + theirs)
+    def follow(self, verified: Array, strengths: Array, allowed: Array | None) -> Array:
+        """Let other views of the query's object give its context. Returns the rows they reach.
+
+        A mere copy says nothing new, and leaves the query with the context of its like subjects.
+        """
+        snapshot = self._gallery.snapshot
+        views = snapshot.vectors(verified)
+        alone = self._in_context and self.has_vectors and len(self._examples) == 1
+        if not (alone and (views @ self._vectors[0] < COPY_COSINE).any()):
+            return verified[:0]
+        expanded = unit(self._vectors[0] + strengths @ views)
+        near = self._gallery.candidates.nearest(expanded, SEEDS_BY_VECTOR, None, self._use_graph)
+        amounts = SEED_WEIGHT * (snapshot.vectors(near) @ expanded).clip(min=0) ** 3
+        seeds = np.append(verified, near), np.append(strengths, amounts)
+        self._spread, self._positions = diffusion.spread(snapshot.links, *seeds), expanded[None]
+        rows, reach = self._spread
+        rows = rows[np.argsort(-reach)]
+        return rows if allowed is None else rows[allowed[rows]]
 
     def of(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each row's nearness to the query, its score, and whether a bad example is nearer."""
@@ -67,11 +87,21 @@ class Likeness:
         nearness[rows == np.array([[example.row] for example in self._examples])] = 1
         scores = nearness
         if not self._nearness_alone:
-            stored = gallery.snapshot.contexts if self._in_context else gallery.snapshot.vectors
-            cosines = [self._positions @ unit(stored(some)).T for some in chunks(rows)]
-            scores = self._score(nearness, np.hstack(cosines))
+            scores = self._score(nearness, self._cosines(rows))
         doubted = (nearness[good:] > nearness[0]).any(axis=0)
         return nearness[0], self._steered(scores), doubted
+
+    def _cosines(self, rows: Array) -> Array:
+        """Of each example's position with each row's, or after `follow`, how much reached it."""
+        snapshot = self._gallery.snapshot
+        stored = snapshot.contexts if self._in_context and not self._spread else snapshot.vectors
+        cosines = np.hstack([self._positions @ unit(stored(some)).T for some in chunks(rows)])
+        if not self._spread:
+            return cosines
+        reached, reach = self._spread
+        places = np.searchsorted(reached, rows).clip(max=len(reached) - 1)
+        reach = np.where(reached[places] == rows, reach[places], 0)
+        return np.asarray(SPREAD_SHARE * reach + (1 - SPREAD_SHARE) * cosines)
 
     def _score(self, nearness: Array, cosines: Array) -> Array:
         """An equal image scores 1, whatever its context."""

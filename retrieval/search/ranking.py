@@ -46,10 +46,10 @@ def rank(
     likeness = Likeness(gallery, comparison, options, good, bad)
     if not len(snapshot) or (allowed is not None and not allowed.any()):
         return Ranking(snapshot.paths, *np.empty((4, 0), int))
-    verified, strengths = np.empty(0, int), np.empty(0)
+    verified, reached, strengths = np.empty(0, int), np.empty(0, int), np.empty(0)
     if verify is not None:
         verified, strengths = verify(likeness.nearest(CANDIDATES_FOR_GEOMETRY, allowed), allowed)
-        likeness.follow(verified, strengths)
+        reached = likeness.follow(verified, strengths, allowed)
     certain = np.array([*verified, *(one.row for one in good if one.row is not None)], int)
     certain = certain if allowed is None else certain[allowed[certain]]
     count = _candidate_count(options) if likeness.has_vectors else len(snapshot)
@@ -60,7 +60,7 @@ def rank(
             rough = words.fit + WEIGHT_BESIDE_WORDS * (snapshot.vectors() @ likeness.target)
             rows = neighbours.highest(rough[None], count, allowed)[0]
         exhausted = len(rows) < count or count >= len(snapshot)
-        rows = np.union1d(rows, certain)
+        rows = np.unique(np.concatenate([rows, certain, reached[:count]]))
         nearness, scores, doubted = likeness.of(rows)
         if verify is not None:
             strength = np.zeros(len(rows))
