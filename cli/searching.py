@@ -61,7 +61,7 @@ def query(
     style: options.ListFormat = "table",
     null: options.Null = False,
 ) -> None:
-    """Find the indexed images that are nearest to each image, or that fit some words.
+    """Find indexed images by example, or by words.
 
     Example: nearpix query --text "a red bus" --top 20 --sheet found.png
     """

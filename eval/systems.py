@@ -76,7 +76,7 @@ def ours(archive: Archive, data: Dataset, choices: Sequence[Options]) -> list[Sy
         plain = System(
             " ".join(words), options, comparison, lambda i: fitted(space, tuple(i)), outside
         )
-        verifies = answering.uses_geometry(archive.galleries, options, comparison)
+        verifies = answering.uses_geometry(options, comparison)
         return replace(plain, verifier=verifier) if verifies else plain
 
     return [system(options) for options in choices]

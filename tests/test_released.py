@@ -78,14 +78,17 @@ def test_info_copies_outliers_labels_and_named_measures_are_the_same(name, ask):
         assert differences(found, wanted, tolerance, command) == []
 
 
-def test_the_default_ranking_is_the_same(name, index, ask, cli):
+def test_the_default_ranking_is_the_same_without_geometry(name, index, ask, cli):
     """The release counted a missing photo in the others' contexts, until `compact` dropped it."""
+
+    def differences_from(wanted):
+        return differences({one: ask(one, "--no-geometry") for one in wanted}, wanted)
+
     dropped = expected(name)["with_context_once_compacted"]
-    assert differences({command: ask(command) for command in dropped}, dropped) == []
-    counted = expected(name)["with_context"]
-    assert differences({command: ask(command) for command in counted}, counted) != []
+    assert differences_from(dropped) == []
+    assert differences_from(expected(name)["with_context"]) != []
     assert cli("compact", "--drop-missing", "--index", index).code == 0
-    assert differences({command: ask(command) for command in dropped}, dropped) == []
+    assert differences_from(dropped) == []
 
 
 def test_its_classifiers_give_the_same_scores(name, ask):

@@ -49,7 +49,7 @@ _OURS = {
     "default, less context": Plan(context=False),
     "default, less geometry": Plan(geometry=False),
     "default, less SigLIP 2 (`--no-words`)": Plan(words=False),
-    "default, less DINOv2": Plan(probes=["words"], geometry=True),
+    "default, less DINOv2": Plan(probes=["words"]),
     "default, with `tnm`": Plan(measures=["tnm"], context=True, geometry=True),
     "default, with `mahalanobis`": Plan(measures=["mahalanobis"], context=True, geometry=True),
     "`--detail high`": Plan(detail="high"),

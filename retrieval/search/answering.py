@@ -1,5 +1,6 @@
 """From a `Query` to its answer in an index: which gallery, which examples, and which steps."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -31,8 +32,10 @@ class Answer:
             # Context draws like subjects together, and blurs the very details that words ask for.
             query = replace(query, context=False)
         verify = None
-        if good and uses_geometry(galleries, query, comparison):
+        if good and uses_geometry(query, comparison):
             verify = verifier(galleries, images, good[0])
+        if good and good[0].example.row is None and comparison.probes.space:
+            _describe_at_once(good[0], gallery.space.descriptors + ("keypoints",) * bool(verify))
         mask, words = filters.mask(images, query), None
         self._query, self._fits = query, None
         if query.has_words and len(gallery.snapshot):
@@ -55,13 +58,19 @@ class Answer:
         return replace(self._rank(options=replace(self._query, top=top)), fits=self._fits)
 
 
-def uses_geometry(galleries: Galleries, options: Options, comparison: Comparison) -> bool:
+def _describe_at_once(image: Identified, descriptors: tuple[str, ...]) -> None:
+    """Each model runs on one core, and neither they nor OpenCV hold Python's lock."""
+    with ThreadPoolExecutor(len(descriptors)) as threads:
+        list(threads.map(image.example.read, descriptors))
+
+
+def uses_geometry(options: Options, comparison: Comparison) -> bool:
     """Unless told, only the default ranking does: words ask for something else than the image."""
     if options.geometry is not None:
         return options.geometry
     if options.measure is not None or (isinstance(options, Query) and options.has_words):
         return False
-    return comparison.probes.name == galleries.settings().probes and bool(comparison.probes.space)
+    return comparison.probes.space is not None
 
 
 def verifier(galleries: Galleries, images: StoredImages, query: Identified) -> ranking.Verify:

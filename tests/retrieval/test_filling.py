@@ -45,7 +45,7 @@ def test_a_model_is_added_and_its_detail_changed(archive, photos, asked):
         assert (report.updated, report.unchanged) == (6, 1)
         assert all("learned" in wanted and "keypoints" not in wanted for wanted in asked)
         assert (len(asked), archive.ingest().unchanged) == (6, 7)
-        other = fresh(photos, **options)
+        other = fresh(photos, words=False, **options)
         assert contents(archive) == contents(other)
         assert archive.query(drawing(9))[:] == other.query(drawing(9))[:]
     with pytest.raises(NearpixError, match="made with --probes learned"):
@@ -63,7 +63,7 @@ def test_a_half_added_model_hides_no_photo(archive, photos):
     assert (archive.query(drawing(9))[:], archive.check().problems) == (before, [])
     assert len(archive.query(drawing(9), probes="learned")) == 2
     assert archive.ingest().updated == 4
-    assert archive.query(drawing(9))[:] == fresh(photos).query(drawing(9))[:]
+    assert archive.query(drawing(9))[:] == fresh(photos, words=False).query(drawing(9))[:]
 
 
 @pytest.mark.parametrize("probes", ["zernike", "edge,texture", "mine.py:f"])

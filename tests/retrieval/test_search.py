@@ -14,7 +14,8 @@ from nearpix.index import neighbours
 from nearpix.index.records import Listing
 from nearpix.retrieval import Archive, NearpixError, UsageError, compare, describe
 from nearpix.retrieval.matching.views import View
-from nearpix.retrieval.measures import MEASURES, probe_sets
+from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search import context, fitting
 from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
@@ -158,7 +159,7 @@ def test_the_default_query_leaves_the_slow_imports_alone(learned, tmp_path):
     drawing(0).save(tmp_path / "new.png")
     code = (
         "import sys; from nearpix.cli.main import run; assert run(sys.argv[1:]) == 0;"
-        "slow = 'numba sklearn scipy cv2 duckdb huggingface_hub onnx matplotlib'.split();"
+        "slow = 'numba sklearn scipy duckdb huggingface_hub onnx matplotlib'.split();"
         "sys.exit(str([name for name in slow if name in sys.modules]))"
     )
     command = [sys.executable, "-c", code, "query", tmp_path / "new.png", "--index", learned.folder]
@@ -174,7 +175,8 @@ def clusters(seed, count):
 
 def fitted(folder, vectors, ids, base=None):
     listing = Listing(ids, ids.astype(np.uint64), ids, [b"%9d" % i for i in ids], ids)
-    space, arrays = probe_sets.of_vectors("given").space, base and base.arrays
+    space = Space("given", ("given",), lambda read: read("given").stacked().view(np.float32))
+    arrays = base and base.arrays
     return VectorSnapshot(
         fitting.update(
             folder, arrays, listing, Origin(), space, lambda _, i: list(map(bytes, vectors[i]))
@@ -233,21 +235,25 @@ def test_coming_and_going_in_steps_reaches_the_same_context(tmp_path, monkeypatc
 def test_the_default_score_is_its_formula(learned, classes):
     """As docs/measures.md gives it, from nothing but the images' own descriptions."""
     paths = learned.paths()
-    summaries = [describe(path).learned for path in paths]
+    described = [describe(path) for path in paths]
+    summaries = [image.learned for image in described]
     centres, weights = (
         np.array([s[key] for s in summaries], float) for key in ("centres", "weights")
     )
     own = unit(np.einsum("ik,ikd->id", weights, centres)).astype(float)
-    offsets = own - own.sum(axis=0) / (len(own) + 4)
+    blocks = [v - v.sum(axis=0) / (30 + 4) for v in (own, np.array([d.words for d in described]))]
+    offsets = np.hstack(
+        [b / np.linalg.norm(b) * s**0.5 for b, s in zip(blocks, (0.4, 0.6), strict=True)]
+    )
     _, singular, axes = np.linalg.svd(offsets, full_matrices=False)
     floor = 0.1 * (singular**2).sum() / 128
-    contexts = unit(solved_contexts(unit(offsets @ axes.T * (singular**2 + floor) ** -0.1)))
+    contexts = unit(solved_contexts(unit(offsets @ axes.T * (singular**2 + floor) ** -0.15)))
     for query in (0, 13, 29):
         gaps = np.linalg.norm(centres[query][None, :, None] - centres[:, None], axis=3) / 320
         directed = gaps.min(axis=2) @ weights[query], (gaps.min(axis=1) * weights).sum(axis=1)
         nearness = 1 / (1 + np.maximum(*directed))
-        scores = nearness / 4 + 3 / 4 * contexts @ contexts[query]
-        for result in learned.query(paths[query], top=99):
+        scores = 0.1 * nearness + 0.9 * contexts @ contexts[query]
+        for result in learned.query(paths[query], top=99, geometry=False):
             place = paths.index(result.path)
             assert result.nearness == pytest.approx(nearness[place], abs=1e-5)
             assert result.score == pytest.approx(scores[place], abs=0.01)
