@@ -167,7 +167,10 @@ def _keypoints(image: Description) -> Array:
 
     from nearpix.retrieval.descriptors import mops
 
-    return mops.for_index(cv2.cvtColor(image.rgb, cv2.COLOR_RGB2GRAY)).packed()
+    picture = image.picture
+    is_large = picture.width * picture.height >= mops.LARGE_PHOTO_PIXELS
+    fine = picture.working_grey(mops.FINE_PIXELS) if is_large else None
+    return mops.for_index(cv2.cvtColor(image.rgb, cv2.COLOR_RGB2GRAY), fine).packed()
 
 
 def _thumbnail(image: Description) -> Array:
@@ -184,7 +187,7 @@ DESCRIPTORS = {
         Descriptor("classes", 1, ("patch",), _classes, records.CLASS),
         Descriptor("regions", 1, ("method", "patch"), _regions, records.REGION),
         Descriptor("histograms", 1, ("method", "patch"), _histograms, records.BYTE),
-        Descriptor("keypoints", 1, (), _keypoints, records.KEYPOINT),
+        Descriptor("keypoints", 2, (), _keypoints, records.KEYPOINT),
         Descriptor("thumbnail", 1, (), _thumbnail, records.BYTE),
     )
 }

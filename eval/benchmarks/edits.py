@@ -103,6 +103,11 @@ def mosaic(photos: list[Path], random: Random) -> Image.Image:
     return canvas
 
 
+def without_margin(image: Image.Image) -> Image.Image:
+    """Cut to what is not white."""
+    return image.crop(image.convert("L").point(lambda grey: 255 * (grey < 240)).getbbox())
+
+
 def pasted(ground: Image.Image, thing: Image.Image, share: float, random: Random) -> Image.Image:
     """`thing` anywhere on `ground`, at a `share` of its height, and turned by up to 20°."""
     scale = share * ground.height / thing.height

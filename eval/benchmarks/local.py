@@ -1,7 +1,7 @@
 """`locate`, shared fragments and `duplicates`.
 
-DATA holds the folders simplicity, caltech101, covers and affine. The first two, less Caltech's
-`Faces_easy`, are in every index as distractors.
+DATA holds the folders simplicity, caltech101, covers, oxford and affine. The first two, less
+Caltech's `Faces_easy`, are in every index as distractors.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from PIL import Image
+from PIL import Image, ImageOps
 
 from nearpix.eval.benchmarks import edits, plain
 from nearpix.eval.benchmarks.synthetic import write_crops
@@ -73,6 +73,12 @@ def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
             for p in photos
         ]
         yield "covers: top-1", f"{np.mean(right):.3f}"
+        mirrored = [
+            [r.path.parent.name for r in archive.locate(ImageOps.mirror(_rgb(p)), top=1)]
+            == [p.parent.name]
+            for p in photos[::4]
+        ]
+        yield "covers, mirrored: top-1", f"{np.mean(mirrored):.3f}"
         right = []
         for path in originals:
             found = archive.locate(edits.jpeg(edits.turned_crop(_rgb(path), random)))
@@ -96,6 +102,43 @@ def locate(data: Path, crops: int = 300, seed: int = 0) -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         markdown(["locate", ""], rows(distractors(data, scratch)))
+
+
+@app.command()
+def small(data: Path, share: float = 0.25, seed: int = 0) -> None:
+    """Covers pasted at a `share` of the height of 4 MP mosaics, and screenshots of one app.
+
+    The mosaics are of the photos in DATA/oxford, and only every other cover is pasted, twice.
+    """
+    data, random = data.resolve(), np.random.default_rng(seed)
+    covers, grounds = images_in(data / "covers/references"), images_in(data / "oxford")
+    present, absent = covers[seed % 2 :: 2], covers[1 - seed % 2 :: 2]
+    with tempfile.TemporaryDirectory() as scratch:
+        archive, folder = distractors(data, scratch), Path(scratch).resolve() / "made"
+        folder.mkdir()
+        scenes = {folder / f"scene {n}.jpg": cover for n, cover in enumerate(present * 2)}
+        for path, cover in scenes.items():
+            thing = edits.without_margin(_rgb(cover))
+            scene = edits.pasted(edits.mosaic(grounds, random), thing, share, random)
+            path.write_bytes(edits.jpeg(scene))
+        shown = images_in(data / "simplicity")[::50]
+        screens = {folder / f"screen {n}.png": photo for n, photo in enumerate(shown)}
+        for path, photo in screens.items():
+            edits.in_an_app(_rgb(photo), random).save(path)
+        archive.ingest(folder)
+
+        def found(image: Path) -> set[Path]:
+            return {result.path for result in archive.locate(image, include_self=False)}
+
+        rows = {
+            "the cover finds its scene": [path in found(c) for path, c in scenes.items()],
+            "an absent cover finds anything": [bool(found(cover)) for cover in absent],
+            "a screenshot finds another": [bool(found(path) & screens.keys()) for path in screens],
+            "a screenshot finds its photo": [p in found(path) for path, p in screens.items()],
+        }
+        archive.ingest(data / "covers/references")
+        rows["the scene finds its cover"] = [c in found(path) for path, c in scenes.items()]
+    markdown(["locate", "of", "share"], [[k, len(v), f"{np.mean(v):.3f}"] for k, v in rows.items()])
 
 
 def _affine_overlaps(archive: Archive, folder: Path) -> Iterator[float]:

@@ -19,9 +19,9 @@ from nearpix.retrieval.descriptors.records import BRIEF_KEYPOINT, KEYPOINT
 from nearpix.retrieval.vectors import unit
 
 SPACING = 2.5  # Between a patch's samples, in pixels of its pyramid level.
-STORED = 300
+STORED = 280
 # A large photo keeps fewer from the usual levels, and then more from one finer level.
-STORED_COARSE, STORED_FINE = 200, 470
+STORED_COARSE, STORED_FINE = 190, 450
 LARGE_PHOTO_PIXELS, FINE_PIXELS = 1_000_000, 420_000
 UNIQUENESS_EPSILON = 0.3
 _UNIQUENESS_POWER = 0.3  # A strength is divided by this power of how many patches look alike.
@@ -182,6 +182,11 @@ def for_index(grey: Array, fine: Array | None = None) -> Keypoints:
         return _best(*found, grey, STORED)
     small = _detect(fine, first=1, step=0, most=2 * STORED_FINE)
     return Keypoints.joined([_best(*found, grey, STORED_COARSE), _best(*small, fine, STORED_FINE)])
+
+
+def between_levels(grey: Array) -> Keypoints:
+    """Keypoints on the levels halfway between those of `for_index`, for a quick query."""
+    return detect(grey, first=_STEP**1.5, step=_STEP, most=_CORNERS_PER_LEVEL)
 
 
 def for_query(grey: Array) -> Keypoints:

@@ -10,6 +10,7 @@ from nearpix.retrieval.matching import geometry
 from nearpix.retrieval.matching.verification import Match
 
 MOST_LENDERS = 10
+MOST_LENT = 1200  # At one time. More cost time, and make chance matches likelier.
 # A keypoint is lent if an inlier lies within this many of that inlier's half widths. What lies
 # farther off may be a background that the query does not show.
 REACH = 1.5
@@ -23,8 +24,10 @@ def expanded(query: Keypoints, matches: Sequence[Match]) -> Keypoints | None:
     They all lie in the query's own plane.
     """
     lenders = [one for one in matches if len(one.fit.theirs) < _COPY_SHARE * len(one.image)]
-    lent = [_lent(one) for one in lenders[:MOST_LENDERS]]
-    return Keypoints.joined([query, *lent]) if lent else None
+    if not lenders:
+        return None
+    lent = Keypoints.joined(map(_lent, lenders[:MOST_LENDERS]))
+    return Keypoints.joined([query, lent.take(np.s_[:: len(lent) // MOST_LENT + 1])])
 
 
 def _lent(match: Match) -> Keypoints:

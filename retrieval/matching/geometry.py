@@ -146,12 +146,12 @@ def _guided_matches(
 ) -> tuple[Array, Array]:
     """One-to-one pairs that look alike, and that the map brings together in place and frame."""
     theirs, ours = alike
-    places, tips = warp(matrix, np.append(query.places, query.places + query.frames)).reshape(2, -1)
-    frames = tips - places
-    size = np.abs(image.frames[theirs])
-    errors = np.abs(places[ours] - image.places[theirs])
-    fits = errors < _INLIER_DISTANCE + _INLIER_DISTANCE_SHARE * size
-    fits &= np.abs(frames[ours] - image.frames[theirs]) < _INLIER_FRAME_SHARE * size
+    places, sizes = warp(matrix, query.places).astype(np.complex64), np.abs(image.frames)
+    tolerances = _INLIER_DISTANCE + _INLIER_DISTANCE_SHARE * sizes
+    near = np.abs(places.take(ours) - image.places.take(theirs)) < tolerances.take(theirs)
+    ours, theirs = ours[near], theirs[near]
+    frames = warp(matrix, query.places[ours] + query.frames[ours]) - places[ours]
+    fits = np.abs(frames - image.frames[theirs]) < _INLIER_FRAME_SHARE * sizes[theirs]
     ours, theirs = ours[fits], theirs[fits]
     order = np.argsort(-cosines[theirs, ours])
     # One corner found on several levels is one piece of evidence.

@@ -8,6 +8,7 @@ If that finds nothing, the query may show its object at a slant, and is tried sq
 """
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -98,31 +99,35 @@ def _sighted(images: StoredImages, search: Search, view: View, nearest: Array, t
     asked = [view, view.mirrored()]
     for one, batch in zip(asked, (BATCH, ALTERED_BATCH), strict=True):
         search.ask(one.keypoints, nearest, DOUBTFUL_BITS, batch, least_votes=0)
-    for one in asked:
-        search.follow_links(one.keypoints, nearest, DOUBTFUL_BITS)
     seen = _compared(images, search, asked, top)
     for angle in SLANTS:
         if not seen:
-            slanted = view.squeezed(angle)
-            search.ask(slanted.keypoints, nearest[:0], DOUBTFUL_BITS, ALTERED_BATCH, least_votes=0)
-            seen = _compared(images, search, [slanted], top)
+            asked = [view.squeezed(angle)]
+            search.ask(asked[0].keypoints, nearest[:0], DOUBTFUL_BITS, ALTERED_BATCH, least_votes=0)
+            seen = _compared(images, search, asked, top)
+    for one in asked:
+        search.follow_links(one.keypoints, nearest, DOUBTFUL_BITS)
+    linked = [row for row in search.ranked()[0].tolist() if search.found[row].links]
+    for row, image in _views(images, linked, top):
+        found = search.found[row]
+        seen[row] = image, [Sighting(LINKED_NEARNESS * found.strength, found.match.outline)]
     return seen
 
 
 def _compared(images: StoredImages, search: Search, asked: list[View], top: int) -> _Seen:
-    """The sightings in the search's best rows. Its doubtful matches are used up."""
+    """The sightings in the search's best rows. It forgets the matches that give none."""
     doubtful = sorted(search.doubtful, key=lambda row: -search.doubtful[row].fit.evidence)
-    rows = list(dict.fromkeys([*search.ranked()[0].tolist(), *doubtful]))
-    rows, seen = rows[: MOST_COMPARED + COMPARED_PER_RESULT * top], _Seen()
-    stored = views.stored(images.catalogue, images.snapshot.ids[rows]) if rows else []
-    for row, image in zip(rows, stored, strict=True):
-        found = search.found.get(row)
-        match = found.match if found else search.doubtful[row]
-        view = next((one for one in asked if one.keypoints is match.query), None)
-        if view and (direct := sightings(view, image)):
-            seen[row] = image, direct
-        elif found and found.links:
-            outline = geometry.hull(match.image.places[match.fit.theirs])
-            seen[row] = image, [Sighting(LINKED_NEARNESS * found.strength, outline)]
-    search.doubtful.clear()
+    rows, seen = list(dict.fromkeys([*search.ranked()[0].tolist(), *doubtful])), _Seen()
+    for row, image in _views(images, rows, top):
+        match = search.found[row].match if row in search.found else search.doubtful[row]
+        view = next(one for one in asked if one.keypoints is match.query)
+        if found := sightings(view, image):
+            seen[row] = image, found
+    search.settle(seen)
     return seen
+
+
+def _views(images: StoredImages, rows: list[int], top: int) -> Iterator[tuple[int, View]]:
+    """The first of `rows`, as many as `top` results call for."""
+    if rows := rows[: MOST_COMPARED + COMPARED_PER_RESULT * top]:
+        yield from zip(rows, views.stored(images.catalogue, images.snapshot.ids[rows]), strict=True)

@@ -6,20 +6,22 @@ the query its own keypoints from the part that matched, which finds views that t
 Only the keypoint snapshot is read, never the catalogue or an indexed file.
 """
 
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearpix.index.arrays import Array, chunks
-from nearpix.retrieval.descriptors.mops import Keypoints, brief
+from nearpix.retrieval.descriptors.mops import Keypoints, between_levels
 from nearpix.retrieval.matching import verification
 from nearpix.retrieval.matching.expansion import expanded
 from nearpix.retrieval.matching.inverted_file import InvertedFile
 from nearpix.retrieval.matching.verification import Match
 from nearpix.retrieval.search.examples import Identified
 from nearpix.retrieval.search.stored import StoredImages
+from nearpix.retrieval.sources.decoding import WORKING_PIXELS
 
-MOST_TESTS = 160  # Of one image against the query, in a default search.
+MOST_TESTS = 120  # Of one image against the query, in a default search.
 BATCH = 6
 LEAST_VOTES = 0.8
 DOUBTFUL_BITS = 3
@@ -27,6 +29,11 @@ MIRRORED_CANDIDATES = 2
 # Votes take time in proportion to the archive. In a larger one, only the vector gives candidates.
 MOST_IMAGES_FOR_VOTES = 150_000
 EXPANSIONS = 2
+# The evidence that an expanded query needs. Its many keypoints make chance matches likelier, but
+# where the query is known to recur, an image that the vector also puts near is likely to be right,
+# if the inliers are spread over it.
+LINKED_EVIDENCE, NEAR_LINKED_EVIDENCE = 8.0, 4.0
+LEAST_SPREAD = 0.005
 LINK_DISCOUNT = 0.5  # Each expansion multiplies the strength of what it finds by this.
 
 
@@ -56,15 +63,19 @@ def matches(
     """
     own = query.example.row
     search = Search(images, keypoints, allowed, own, MOST_TESTS)
-    if own is None:
-        ours = Keypoints.of_records(brief(query.example.read("keypoints").records))
-    else:
-        ours = keypoints.stored(int(images.snapshot.ids[own]))
+    ours = _described(query) if own is None else keypoints.stored(int(images.snapshot.ids[own]))
     doubtful = DOUBTFUL_BITS if len(images.snapshot) <= MOST_IMAGES_FOR_VOTES else None
     search.ask(ours, nearest, doubtful)
     search.test(ours.mirrored(), search.open(nearest)[:MIRRORED_CANDIDATES])
     search.follow_links(ours, nearest, doubtful)
     return search.ranked()
+
+
+def _described(query: Identified) -> Keypoints:
+    """Those that an index would store, and more at other scales: a box may be any size."""
+    usual = Keypoints.of_records(query.example.read("keypoints").records)
+    grey = query.picture(WORKING_PIXELS).working_grey(WORKING_PIXELS)
+    return Keypoints.joined([usual, between_levels(grey)])
 
 
 class Search:
@@ -84,6 +95,7 @@ class Search:
         self._snapshot, self._keypoints = images.snapshot, keypoints
         self._allowed, self._own_row, self._tests_left = allowed, own_row, most_tests
         self._stored: dict[int, Keypoints] = {}
+        self._closed: set[int] = set()  # A slanted or expanded query must not overrule these.
         self.found: dict[int, Found] = {}
         self.doubtful: dict[int, Match] = {}
 
@@ -107,7 +119,7 @@ class Search:
         for rows in (voted, nearest):
             for some in chunks(self.open(rows[~np.isin(rows, tested)]), batch):
                 tested = np.append(tested, some)
-                if not self.test(query, some, links):
+                if not self.test(query, some, links, nearest):
                     break
 
     def follow_links(self, query: Keypoints, nearest: Array, doubtful_bits: int | None) -> None:
@@ -120,7 +132,9 @@ class Search:
             query = wider
             self.ask(query, nearest, doubtful_bits, 2 * BATCH, links=links)
 
-    def test(self, query: Keypoints, rows: Array, links: int = 0) -> int:
+    def test(
+        self, query: Keypoints, rows: Array, links: int = 0, nearest: Container[int] = ()
+    ) -> int:
         """Match `query` with each row. Returns how many were verified."""
         before, rows = len(self.found), rows[: max(self._tests_left, 0)]
         self._tests_left -= len(rows)
@@ -129,16 +143,31 @@ class Search:
                 self._stored[row] = self._keypoints.stored(int(self._snapshot.ids[row]))
             if (match := verification.match(query, self._stored[row])) is None:
                 continue
-            if match.verified:
+            if match.only_frame and match.worths.sum() >= verification.LEAST_EVIDENCE:
+                self._closed.add(row)
+            likely = links and row in nearest and match.spread >= LEAST_SPREAD
+            linked = NEAR_LINKED_EVIDENCE if likely else LINKED_EVIDENCE
+            if match.evidence >= linked if links else match.verified:
                 self.found[row] = Found(match, match.strength * LINK_DISCOUNT**links, links)
             elif not links and match.evidence >= self.doubtful.get(row, match).evidence:
                 self.doubtful[row] = match
         return len(self.found) - before
 
+    def settle(self, right: Collection[int]) -> None:
+        """Take a surer verdict: of the rows that were found or doubtful, just these are right."""
+        matched = self.doubtful | {row: one.match for row, one in self.found.items()}
+        self._closed |= self.found.keys()
+        self.found = {row: Found(matched[row], matched[row].strength, 0) for row in right}
+        self.doubtful = {}
+
     def open(self, rows: Array) -> Array:
-        """Those of `rows` that may be results, and are not yet."""
+        """Those of `rows` that may be results, and are not yet settled."""
         rows = rows if self._allowed is None else rows[self._allowed[rows]]
-        return rows[~np.isin(rows, [*self.found, -1 if self._own_row is None else self._own_row])]
+        return rows[
+            ~np.isin(
+                rows, [*self.found, *self._closed, -1 if self._own_row is None else self._own_row]
+            )
+        ]
 
     def ranked(self) -> tuple[Array, Array]:
         """The rows that were found and their strengths, strongest first."""

@@ -8,6 +8,7 @@ import pytest
 from released_files import GOLDEN_PHOTOS, describe_golden, golden
 from scipy.spatial.distance import cdist
 
+from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.descriptors.mops import Keypoints
 from nearpix.retrieval.matching import verification
 
@@ -35,6 +36,7 @@ def test_the_bytes_are_the_same(now_and_then, descriptor):
 @pytest.mark.parametrize("photo", GOLDEN_PHOTOS)
 def test_the_keypoints_are_those_of_version_2_within_rounding(photo):
     """OpenCV's versions interpolate differently, which moves a few codes and swaps a few points."""
+    assert DESCRIPTORS["keypoints"].version == 2
     now, then = describe_golden(photo).keypoints, golden(photo, "keypoints-2")
     assert (now.dtype, now.shape) == (then.dtype, then.shape)
     now, shared = shared_keypoints(now, then)
