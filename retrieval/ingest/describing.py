@@ -34,6 +34,7 @@ class DescribedItem(NamedTuple):
 class Described:
     metadata: Metadata
     items: list[DescribedItem]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ def _use_one_thread() -> None:
 def _describe(tasks: list[Task], settings: Settings) -> list[Described]:
     described, pending = [], []
     for task in tasks:
-        metadata, decoded = items.read(task.data, task.name)
-        described.append(Described(metadata, []))
+        metadata, decoded, notes = items.read(task.data, task.name)
+        described.append(Described(metadata, [], notes))
         for picture, page, seconds in decoded:
             item = DescribedItem(picture.width, picture.height, page, seconds, {})
             described[-1].items.append(item)

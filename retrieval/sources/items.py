@@ -1,38 +1,29 @@
 """From a file's bytes to its metadata and its items."""
 
 import os
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
-from nearpix.index.records import Metadata
-from nearpix.retrieval.sources import decoding, formats
+from nearpix.retrieval.sources import decoding, formats, stills
 from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Picture
 from nearpix.retrieval.sources.formats import ImageError
+from nearpix.retrieval.sources.reading import Reading
 
 # Raise it when the same bytes come to give other items or metadata, or are no longer refused. The
 # next ingest then reads again what an older version read.
 READER_VERSION = 1
 
+SUFFIXES = formats.SUFFIXES
+"""Those of every kind of file that an ingest reads."""
+
 Source = str | os.PathLike[str] | bytes | Array | Image.Image | Picture
 
 
-class Decoded(NamedTuple):
-    """One item's pixels, and where in its file it lies."""
-
-    picture: Picture
-    page: int | None = None
-    seconds: float | None = None
-
-
-def read(
-    data: bytes, name: str, pixels: int = WORKING_PIXELS
-) -> tuple[Metadata, Iterator[Decoded]]:
+def read(data: bytes, name: str, pixels: int = WORKING_PIXELS) -> Reading:
     """A file's metadata, and its items in order, each reduced to no fewer than `pixels`."""
-    return Metadata(), iter([Decoded(decoding.decode(data, name, pixels))])
+    return stills.read(data, name, pixels)
 
 
 def load(image: Source, data: bytes | None = None, pixels: int = WORKING_PIXELS) -> Picture:

@@ -14,6 +14,7 @@ from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.ingest import pipeline, run, survey
 from nearpix.retrieval.search.queries import Indexed
 from nearpix.retrieval.sources import decoding, items
+from nearpix.retrieval.sources.reading import Decoded, Reading
 
 
 @pytest.fixture
@@ -96,8 +97,8 @@ def test_a_descriptor_that_fails_costs_one_file_until_it_is_mended(photos, monke
 
 def read_pages(data, name, pixels=decoding.WORKING_PIXELS):
     pages = ImageSequence.all_frames(Image.open(io.BytesIO(data)))
-    found = (items.Decoded(decoding.from_pillow(p, pixels), n) for n, p in enumerate(pages, 1))
-    return Metadata("page"), found
+    found = (Decoded(decoding.from_pillow(p, pixels), n) for n, p in enumerate(pages, 1))
+    return Reading(Metadata("page"), found, [])
 
 
 def test_a_newer_reader_finds_more_items_and_a_search_gives_each_file_once(photos, monkeypatch):
