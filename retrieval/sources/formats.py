@@ -6,6 +6,7 @@ a limit of its own, and goes around the places where Pillow would apply that one
 
 import io
 import os
+import re
 import struct
 from contextlib import suppress
 
@@ -23,6 +24,20 @@ _PLAIN = "jpg jpeg jpe jfif mpo png apng gif bmp pbm pgm ppm pnm webp tif tiff a
 RAW_SUFFIXES = tuple(f".{suffix}" for suffix in _RAW.split())
 SUFFIXES = (*(f".{suffix}" for suffix in _PLAIN.split()), ".heic", ".heif", ".hif", *RAW_SUFFIXES)
 ORIENTATION_TAG = ExifTags.Base.Orientation
+_SIGNATURES = re.compile(
+    rb"""\xff\xd8\xff[\xc0-\xfe] | \x89PNG\r\n\x1a\n | GIF8[79]a | RIFF....WEBPVP8 | 8BPS\0[\1\2]
+    | II[*+]\0 | MM\0[*+] | BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0 | qoif.{8}[\3\4][\0\1]
+    | \0\0\0\x0c(jP\x20\x20|JXL\x20)\r\n\x87\n | \xff\x4f\xff\x51
+    | ....ftyp(avi[fs]|hei[cxms]|mif1) | P[1-6]\s+(\#[^\n]*\n\s*)*\d+\s+\d+\s
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# DICOM's classes of stored images. Reports, waveforms, plans and a DICOMDIR have other numbers.
+_DICOM_IMAGE = re.compile(
+    rb".{128}DICM.*?1\.2\.840\.10008\.5\.1\.4\.1\.1\."
+    rb"(?!4\.2|(9|11|66|67|78|88|104|200)\b|481\.(?![12]\b))",
+    re.DOTALL,
+)
 
 
 class ImageError(NearpixError):
@@ -46,6 +61,16 @@ def read_file(path: str | bytes | os.PathLike[str]) -> bytes:
         if os.fstat(file.fileno()).st_size > MAX_BYTES:
             raise ImageError(f"the file is over the limit of {MAX_BYTES >> 30} GiB")
         return file.read()
+
+
+def is_image(head: bytes) -> bool:
+    """Whether a file's first 512 bytes show it to be a still image, or a DICOM image."""
+    return bool(_SIGNATURES.match(head) or _DICOM_IMAGE.match(head[:512]))
+
+
+def is_own_picture(head: bytes) -> bool:
+    """Whether nearpix drew the file that begins with these 512 bytes, or more."""
+    return head.startswith(b"\x89PNG") and b"\0\0\0\x10tEXtSoftware\0nearpix" in head[:512]
 
 
 def open_image(data: bytes, name: str) -> Image.Image:
