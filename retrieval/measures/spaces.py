@@ -65,9 +65,9 @@ JOINED = Space(
     "joined",
     ("learned", "words"),
     _joined,
-    whitening=0.15,
+    whitening=0.125,
     nearness_share=0.1,
-    blocks=((learned_classes.DIMENSIONS, 0.4), (word_vectors.DIMENSIONS, 0.6)),
+    blocks=((learned_classes.DIMENSIONS, 0.5), (word_vectors.DIMENSIONS, 0.5)),
 )
 SPACES = {space.name: space for space in (JOINED, LEARNED, WORDS, CLASSIC)}
 

@@ -242,12 +242,10 @@ def test_the_default_score_is_its_formula(learned, classes):
     )
     own = unit(np.einsum("ik,ikd->id", weights, centres)).astype(float)
     blocks = [v - v.sum(axis=0) / (30 + 4) for v in (own, np.array([d.words for d in described]))]
-    offsets = np.hstack(
-        [b / np.linalg.norm(b) * s**0.5 for b, s in zip(blocks, (0.4, 0.6), strict=True)]
-    )
+    offsets = np.hstack([block / np.linalg.norm(block) for block in blocks])
     _, singular, axes = np.linalg.svd(offsets, full_matrices=False)
     floor = 0.1 * (singular**2).sum() / 128
-    contexts = unit(solved_contexts(unit(offsets @ axes.T * (singular**2 + floor) ** -0.15)))
+    contexts = unit(solved_contexts(unit(offsets @ axes.T * (singular**2 + floor) ** -0.125)))
     for query in (0, 13, 29):
         gaps = np.linalg.norm(centres[query][None, :, None] - centres[:, None], axis=3) / 320
         directed = gaps.min(axis=2) @ weights[query], (gaps.min(axis=1) * weights).sum(axis=1)
