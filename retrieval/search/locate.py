@@ -8,14 +8,15 @@ If that finds nothing, the query may show its object at a slant, and is tried sq
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.matching import geometry, views
+from nearpix.retrieval.matching import geometry, verification, views
 from nearpix.retrieval.matching.inverted_file import DOUBTFUL_BITS, InvertedFile
 from nearpix.retrieval.matching.sightings import Sighting, sightings
 from nearpix.retrieval.matching.views import View
@@ -60,11 +61,11 @@ def locate(
         return []
     picture, mask = query.picture(views.QUERY_PIXELS), filters.mask(gallery.source, options)
     most_tests = MOST_TESTS + TESTS_PER_RESULT * options.top
-    search = Search(gallery.source, keypoints, mask.rows, example.row, most_tests)
+    new_search = partial(Search, gallery.source, keypoints, mask.rows, example.row, most_tests)
     with ThreadPoolExecutor(1) as helper:  # The model takes as long as the keypoints do.
         by_vector = helper.submit(_nearest, gallery, example, mask.rows)
         view = View.of(picture)
-    found = _sighted(gallery.source, search, view, by_vector.result(), options.top)
+    found = _sighted(gallery.source, new_search, view, by_vector.result(), options.top)
     if not found and len(view.keypoints) < LEAST_KEYPOINTS:
         logging.getLogger("nearpix").warning(
             "The image has too little detail to locate: %d keypoints. Try: nearpix query",
@@ -94,37 +95,49 @@ def _nearest(gallery: IndexGallery, example: Example, allowed: Array | None) -> 
     return np.asarray(rows[np.lexsort((gallery.snapshot.keys[rows], -cosines))])
 
 
-def _sighted(images: StoredImages, search: Search, view: View, nearest: Array, top: int) -> _Seen:
+def _sighted(
+    images: StoredImages, new_search: Callable[[], Search], view: View, nearest: Array, top: int
+) -> _Seen:
     """Each row that shows the query, other than its own."""
-    asked = [view, view.mirrored()]
-    for one, batch in zip(asked, (BATCH, ALTERED_BATCH), strict=True):
-        search.ask(one.keypoints, nearest, DOUBTFUL_BITS, batch, least_votes=0)
-    seen = _compared(images, search, asked, top)
-    for angle in SLANTS:
-        if not seen:
-            asked = [view.squeezed(angle)]
-            search.ask(asked[0].keypoints, nearest[:0], DOUBTFUL_BITS, ALTERED_BATCH, least_votes=0)
-            seen = _compared(images, search, asked, top)
-    for one in asked:
+
+    def look(search: Search, one: View, candidates: Array, batch: int) -> _Seen:
+        search.ask(one.keypoints, candidates, DOUBTFUL_BITS, batch, least_votes=0)
+        seen = _compared(images, search, one, view, top)
         search.follow_links(one.keypoints, nearest, DOUBTFUL_BITS)
-    linked = [row for row in search.ranked()[0].tolist() if search.found[row].links]
-    for row, image in _views(images, linked, top):
-        found = search.found[row]
-        seen[row] = image, [Sighting(LINKED_NEARNESS * found.strength, found.match.outline)]
+        linked = [row for row in search.ranked()[0].tolist() if search.found[row].links]
+        for row, image in _views(images, linked, top):
+            found = search.found[row]
+            seen[row] = image, [Sighting(LINKED_NEARNESS * found.strength, found.match.outline)]
+        return seen
+
+    seen = look(upright := new_search(), view, nearest, BATCH)
+    # A search of its own, as a symmetrical part of a mirrored thing also matches the wrong way.
+    for row, other in look(new_search(), view.mirrored(), nearest, ALTERED_BATCH).items():
+        if row not in seen or other[1][0].nearness > seen[row][1][0].nearness:
+            seen[row] = other
+    for angle in SLANTS:
+        seen = seen or look(upright, view.squeezed(angle), nearest[:0], ALTERED_BATCH)
     return seen
 
 
-def _compared(images: StoredImages, search: Search, asked: list[View], top: int) -> _Seen:
-    """The sightings in the search's best rows. It forgets the matches that give none."""
+def _compared(images: StoredImages, search: Search, view: View, upright: View, top: int) -> _Seen:
+    """The sightings of `view` in the search's best rows. It forgets the matches that give none.
+
+    A mirrored or slanted view counts only where it matches better than the `upright` one.
+    """
     doubtful = sorted(search.doubtful, key=lambda row: -search.doubtful[row].fit.evidence)
     rows, seen = list(dict.fromkeys([*search.ranked()[0].tolist(), *doubtful])), _Seen()
     for row, image in _views(images, rows, top):
-        match = search.found[row].match if row in search.found else search.doubtful[row]
-        view = next(one for one in asked if one.keypoints is match.query)
-        if found := sightings(view, image):
+        is_best = view is upright or _worth(view, image) > _worth(upright, image)
+        if is_best and (found := sightings(view, image)):
             seen[row] = image, found
     search.settle(seen)
     return seen
+
+
+def _worth(query: View, image: View) -> float:
+    match = verification.match(query.keypoints, image.keypoints)
+    return float(match.worths.sum()) if match else 0
 
 
 def _views(images: StoredImages, rows: list[int], top: int) -> Iterator[tuple[int, View]]:

@@ -115,6 +115,14 @@ def test_a_mirrored_object_is_found_and_outlined(tmp_path):
     assert geometry.iou(outline, np.array([0, 300, 300 + 300j, 300j])) > 0.9
 
 
+def test_a_symmetrical_part_does_not_hide_the_mirrored_whole(tmp_path):
+    thing = beside(BIKE, CAT, 0)
+    thing.paste(ImageOps.mirror(thing.crop((0, 0, 130, 300))), (130, 0))
+    archive = indexed(tmp_path, thing=thing)
+    (found,) = archive.locate(ImageOps.mirror(thing))
+    assert found.nearness > 0.9
+
+
 def test_a_small_object_is_found_in_a_large_photo(tmp_path):
     random = np.random.default_rng(0)
     for name in PHOTOS[1:]:
