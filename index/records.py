@@ -176,6 +176,6 @@ class Counts(NamedTuple):
     refused: int
 
 
-def content_key(data: bytes) -> np.uint64:
-    """The key of the first item in a file with these bytes: the first 64 bits of their SHA-256."""
-    return np.uint64(int.from_bytes(hashlib.sha256(data).digest()[:8]))
+def content_key(sha256: str) -> np.uint64:
+    """The key of the first item in a content: the first 64 bits of its SHA-256."""
+    return np.uint64(int(sha256[:16], 16))

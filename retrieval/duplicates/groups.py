@@ -108,11 +108,16 @@ class _Finder:
         # The best version has the most pixels, and then the most bytes.
         self.contents = sorted(found, key=lambda c: (c.side, -c.pixels, -c.size, c.key))
         self._keepers = {c.image: i for i, c in enumerate(self.contents) if c.side == 0}
+        self._with_parts = [images.contents_with_parts() for images, _ in sides]
         self._view = lru_cache(maxsize=256)(lambda one: next(self._views([one])))
 
     def likeness(self, keeper: int, other: int) -> float:
         if self.contents[keeper].key == self.contents[other].key:
             return 1.0
+        # Two videos or documents that share a frame or a page may differ in all the rest.
+        pair = self.contents[keeper], self.contents[other]
+        if any(content.image in self._with_parts[content.side] for content in pair):
+            return 0.0
         return copies.likeness(self._view(keeper), self._view(other))
 
     def candidates(self, asking: list[int]) -> Iterator[tuple[int, set[int]]]:

@@ -12,12 +12,15 @@ from nearpix.retrieval.description import DESCRIPTORS, Description
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources import items
 from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
+from nearpix.retrieval.sources.reading import Decoded, Reading
+
+_HELD_PICTURES = 8
 
 
 class Task(NamedTuple):
-    """A worker is sent a file's bytes, so that it needs no access to the photos' disk."""
+    """A worker is sent a file's bytes or some of its pictures, and so needs no shared disk."""
 
-    data: bytes
+    data: bytes | list[Decoded]
     name: str
     descriptors: frozenset[str]
 
@@ -46,6 +49,7 @@ class Refused:
 
 
 Outcome = Described | Refused
+CRASHED = Refused("it crashed the decoder", final=False)
 
 
 def describe_files(tasks: list[Task], settings: Settings) -> list[Outcome]:
@@ -57,7 +61,7 @@ def describe_files(tasks: list[Task], settings: Settings) -> list[Outcome]:
         if isinstance(error, NearpixError) and not isinstance(error, ImageError):
             raise  # No fault of the file's, such as a model that cannot be fetched.
         if len(tasks) == 1:
-            return [_refusal(error)]
+            return [refusal(error)]
     return [describe_files([task], settings)[0] for task in tasks]
 
 
@@ -70,21 +74,35 @@ def _use_one_thread() -> None:
 def _describe(tasks: list[Task], settings: Settings) -> list[Described]:
     described, pending = [], []
     for task in tasks:
-        metadata, decoded, notes = items.read(task.data, task.name)
+        metadata, decoded, notes = (
+            items.read(task.data, task.name)
+            if isinstance(task.data, bytes)
+            else Reading(Metadata(), iter(task.data), [])
+        )
         described.append(Described(metadata, [], notes))
         for picture, page, seconds in decoded:
             item = DescribedItem(picture.width, picture.height, page, seconds, {})
             described[-1].items.append(item)
-            pending.append((Description(picture, settings), task.descriptors, item.descriptions))
-    # One step for all the images, and then the next, keeps each step's code and tables in cache.
-    for name in DESCRIPTORS:
-        for image, wanted, descriptions in pending:
-            if name in wanted:
-                descriptions[name] = image[name].tobytes()
+            pending.append((Description(picture, settings), task.descriptors, item))
+            if len(pending) == _HELD_PICTURES:
+                _fill_in(pending)
+                pending.clear()
+    _fill_in(pending)
     return described
 
 
-def _refusal(error: Exception) -> Refused:
+def _fill_in(pending: list[tuple[Description, frozenset[str], DescribedItem]]) -> None:
+    # One step for all the images, and then the next, keeps each step's code and tables in cache.
+    for name in DESCRIPTORS:
+        for image, wanted, item in pending:
+            if name in wanted:
+                item.descriptions[name] = image[name].tobytes()
+
+
+def refusal(error: Exception) -> Refused:
+    """What an error in reading or describing a file means for that file."""
+    if isinstance(error, OSError) and error.strerror:
+        return Refused(error.strerror, final=False)
     if isinstance(error, ImageError):
         return Refused(str(error), final=not isinstance(error, MissingExtraError))
     if isinstance(error, MemoryError):

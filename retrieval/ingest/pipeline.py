@@ -1,25 +1,37 @@
 """Reading, hashing and describing files in order, with a bounded look-ahead."""
 
-import hashlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.ingest.describing import Outcome, Refused, Task, describe_files
-from nearpix.retrieval.ingest.workers import Workers
+from nearpix.retrieval.ingest.describing import (
+    CRASHED,
+    Described,
+    DescribedItem,
+    Outcome,
+    Refused,
+    Task,
+    describe_files,
+    refusal,
+)
+from nearpix.retrieval.ingest.unpacking import Unpacker
+from nearpix.retrieval.ingest.workers import Workers, result
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources import formats
+from nearpix.retrieval.sources import formats, hashing, items
+from nearpix.retrieval.sources.reading import Decoded
 from nearpix.retrieval.sources.walk import Found
 
 _AHEAD_BYTES = 64 << 20
 _READERS = 4
 _BATCH_FILES, _BATCH_BYTES = 6, 1 << 20
 _ONE_BLACK_PIXEL = b"P5 1 1 255 \0"
+_CHANGED = Refused("it changed while it was being read", final=False)
 
 Entry = TypeVar("Entry")
 Lacking = Callable[[str], frozenset[str]]
@@ -31,19 +43,26 @@ class Job:
     """A file on its way. It ends with no `outcome` if its content lacked nothing."""
 
     found: Found
-    data: bytes = b""
+    data: items.Data | list[Decoded] = b""
     sha256: str = ""
     outcome: Outcome | None = None
+    state: hashing.State | None = None
+    """Of a file that is decoded from its path, as it was before it was hashed."""
+    part: int = 0
+    """Counts the jobs that each hold some pictures of such a file."""
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.sha256, self.part
 
 
 def read(found: Found) -> Job:
     try:
-        data = formats.read_file(found[0])
-    except OSError as error:
-        return Job(found, outcome=Refused(str(error.strerror), final=False))
-    except formats.ImageError as error:
-        return Job(found, outcome=Refused(str(error), final=True))
-    return Job(found, data, hashlib.sha256(data).hexdigest())
+        data = items.fetch(found[0])
+        state = hashing.state(data) if isinstance(data, Path) else None
+        return Job(found, data, hashing.sha256(data), state=state)
+    except (OSError, formats.ImageError) as error:
+        return Job(found, outcome=refusal(error))
 
 
 def process(
@@ -56,19 +75,56 @@ def process(
         return job.outcome is None and bool(lacking(job.sha256))
 
     def started(jobs: list[Job]) -> tuple[list[Job], int]:
-        describer.start(list(filter(is_new, jobs)))
-        return jobs, sum(len(job.data) for job in jobs)
+        whole = [(job, len(job.data)) for job in jobs if isinstance(job.data, bytes)]
+        describer.start([job for job, _ in whole if is_new(job)])
+        return jobs, sum(size for _, size in whole)
 
-    with ThreadPoolExecutor(_READERS) as readers:
+    with ThreadPoolExecutor(_READERS) as readers, closing(Unpacker()) as unpacker:
         reads = _ahead(
             ((readers.submit(list, map(read, some)), size) for some, size in _batches(files)),
             _READERS,
         )
         for jobs in _ahead((started(future.result()) for future in reads), 4 * workers.count):
             for job in jobs:
-                if is_new(job):
+                if is_new(job) and isinstance(job.data, Path):
+                    job.outcome = _in_parts(job, job.data, unpacker, describer, 2 * workers.count)
+                elif is_new(job):
                     job.outcome = describer.finish(job)
                 yield job
+
+
+def _in_parts(
+    job: Job, path: Path, unpacker: Unpacker, describer: "_Describer", most: int
+) -> Outcome:
+    """Describe a video or a PDF while it is decoded, with at `most` this many parts under way."""
+    running: deque[Job] = deque()
+    described: list[DescribedItem] = []
+    refused = None
+
+    def collect(until: int) -> None:
+        nonlocal refused
+        while len(running) > until:
+            if isinstance(outcome := describer.finish(running.popleft()), Refused):
+                refused = outcome
+            else:
+                described.extend(outcome.items)
+
+    for number, part in enumerate(unpacker.parts(path), 1):
+        if refused or isinstance(part, Refused):
+            break
+        if part.items:
+            running.append(Job(job.found, part.items, job.sha256, part=number))
+            describer.start([running[-1]])
+            collect(most)
+    collect(0)
+    try:
+        if hashing.state(path) != job.state:
+            return _CHANGED
+    except OSError as error:
+        return refusal(error)
+    if isinstance(part, Refused):
+        return part
+    return refused or Described(part.metadata, described, part.notes)
 
 
 def _batches(files: Iterable[Found]) -> Iterator[tuple[list[Found], int]]:
@@ -89,22 +145,22 @@ class _Describer:
 
     def __init__(self, workers: Workers, lacking: Lacking, settings: Settings) -> None:
         self._workers, self._lacking, self._settings = workers, lacking, settings
-        self._running: dict[str, tuple[Job, Future[list[Outcome]], int]] = {}
+        self._running: dict[tuple[str, int], tuple[Job, Future[list[Outcome]], int]] = {}
 
     def start(self, jobs: list[Job]) -> None:
-        new: dict[str, Job] = {}
+        new: dict[tuple[str, int], Job] = {}
         for job in jobs:
-            if job.sha256 not in self._running:
-                new.setdefault(job.sha256, job)
+            if job.key not in self._running:
+                new.setdefault(job.key, job)
         if new:
             future = self._submit(list(new.values()))
             self._running |= {key: (new[key], future, place) for place, key in enumerate(new)}
 
     def finish(self, job: Job) -> Outcome:
         self.start([job])
-        _, future, place = self._running.pop(job.sha256)
+        _, future, place = self._running.pop(job.key)
         with suppress(*self._workers.deaths):
-            return self._result(future)[place]
+            return result(self._workers, future)[place]
         # A death takes innocent jobs with it, so a file is blamed only if it also kills alone.
         others, outcome = [other for other, _, _ in self._running.values()], None
         self._running.clear()
@@ -112,22 +168,18 @@ class _Describer:
         for _ in range(2):
             if outcome is None:
                 try:
-                    (outcome,) = self._result(self._submit([job]))
+                    (outcome,) = result(self._workers, self._submit([job]))
                 except self._workers.deaths:
                     self._restart_workers()
         for other in others:
             self.start([other])
-        return outcome or Refused("it crashed the decoder", final=False)
-
-    def _result(self, future: Future[list[Outcome]]) -> list[Outcome]:
-        while not wait([future], timeout=1).done and not future.cancelled():
-            self._workers.check()
-        return future.result()
+        return outcome or CRASHED
 
     def _submit(self, jobs: list[Job]) -> Future[list[Outcome]]:
         files = [
             Task(job.data, os.fsdecode(os.path.basename(job.found[0])), self._lacking(job.sha256))
             for job in jobs
+            if not isinstance(job.data, Path)
         ]
         try:
             return self._workers.executor().submit(describe_files, files, self._settings)
@@ -140,7 +192,7 @@ class _Describer:
         for _ in range(3):
             self._workers.recover()
             with suppress(*self._workers.deaths):
-                self._result(self._submit([Job((b"", 0, 0), _ONE_BLACK_PIXEL)]))
+                result(self._workers, self._submit([Job((b"", 0, 0), _ONE_BLACK_PIXEL)]))
                 return
         raise NearpixError("the workers die on any image; if memory is short, try --workers 1")
 

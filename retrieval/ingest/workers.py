@@ -6,10 +6,10 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import contextmanager, suppress
 from multiprocessing import connection
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import psutil
 
@@ -22,6 +22,8 @@ _ONE_THREAD = dict.fromkeys(
 )
 # glibc would give each freed array back to the system, and fault it in again for the next image.
 _KEEP_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(32 << 20))
+
+Result = TypeVar("Result")
 
 
 class Workers(Protocol):
@@ -37,7 +39,14 @@ class Workers(Protocol):
         """Be ready for new jobs after a death."""
 
 
-class _Processes:
+def result(workers: Workers, future: Future[Result]) -> Result:
+    """Wait for a job. Raises one of the workers' `deaths` rather than wait for ever."""
+    while not wait([future], timeout=1).done and not future.cancelled():
+        workers.check()
+    return future.result()
+
+
+class Processes:
     """loky, because the standard pool would run a calling script again in each worker."""
 
     deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
@@ -153,7 +162,7 @@ def start(count: int | None, cluster: str | None, jobs: int) -> Iterator[Workers
         return
     import loky
 
-    local = _Processes(min(count or loky.cpu_count(), jobs))
+    local = Processes(min(count or loky.cpu_count(), jobs))
     try:
         yield local
     finally:

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from nearpix.index.records import content_key
 from nearpix.retrieval import folders
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.search.gallery import Example
@@ -16,7 +15,7 @@ from nearpix.retrieval.search.queries import AnyImage, Indexed
 from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.sources import decoding, formats
 from nearpix.retrieval.sources.decoding import Box, Picture
-from nearpix.retrieval.sources.items import load
+from nearpix.retrieval.sources.items import Data, fetch, load
 
 
 @dataclass(frozen=True)
@@ -50,16 +49,18 @@ def _whole(images: StoredImages, image: AnyImage) -> Identified:
     if isinstance(image, Description):
         same = image.settings.describe_alike(images.settings)
         return Identified.of(image if same else Description(image.picture, images.settings))
-    file, data = None, image if isinstance(image, bytes) else None
-    if isinstance(image, str | os.PathLike):
+    file, key = None, None
+    data: Data | None = None
+    if isinstance(image, bytes):
+        data, key = image, images.key_of(image)
+    elif isinstance(image, str | os.PathLike):
         file = _file_at(images, os.fspath(image))
         with suppress(OSError, formats.ImageError):
-            data = formats.read_file(image)
+            data = fetch(image)
+            key = images.key_of(data)
     if data is None and file is not None:
         return stored(int(images.paths.rows[file]), file)
-    rows = (
-        [] if data is None else np.flatnonzero(images.snapshot.keys == content_key(data)).tolist()
-    )
+    rows = [] if key is None else np.flatnonzero(images.snapshot.keys == key).tolist()
     found = (
         stored(rows[0], file)
         if rows

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from nearpix.retrieval.search import probe_cache
 from nearpix.retrieval.search.gallery import Gallery, RowSource
 from nearpix.retrieval.search.snapshots import VectorSnapshot
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources import decoding, formats, items
+from nearpix.retrieval.sources import decoding, formats, hashing, items
 from nearpix.retrieval.sources.decoding import Picture
 
 
@@ -81,20 +82,47 @@ class StoredImages(RowSource):
         item, jpeg = self.item(row), self.read(np.array([row]), "thumbnail").records.tobytes()
         return Picture(decoding.decode(jpeg).image, item.width, item.height)
 
+    def contents_with_parts(self) -> set[int]:
+        """The ids of the contents that are more than one picture: videos, documents and series."""
+        query = "SELECT content FROM items WHERE id != content OR coalesce(page, seconds) NOTNULL"
+        return {content for (content,) in self.catalogue._select(query)}
+
+    def key_of(self, data: items.Data) -> np.uint64 | None:
+        """The key of a file's first item, or None if the index cannot hold its content.
+
+        A video or a PDF is hashed only if its size is an indexed file's, and its path or its date
+        is not that file's. An ingest takes the same as proof that a file has not changed.
+        """
+        if isinstance(data, bytes):
+            return content_key(hashing.sha256(data))
+        size, mtime_ns, *_ = state = hashing.state(data)
+        alike = self.catalogue._select(
+            """SELECT path, mtime_ns, sha256 FROM files JOIN contents ON image = contents.id
+            WHERE size = ?""",
+            size,
+        )
+        for path, indexed_ns, sha256 in alike:
+            if (path, indexed_ns) == (bytes(data.absolute()), mtime_ns):
+                return content_key(sha256)
+        return _hashed_key(data, state) if alike else None
+
     def _original(self, row: int, pixels: int) -> Picture | None:
         """From one of its files, if one still holds the bytes that were indexed."""
         for file in self.paths.files_of(np.array([row]))[0]:
             first, path = self.paths.rows[file], self.paths[file]
             with suppress(OSError, formats.ImageError):
-                if content_key(data := formats.read_file(path)) == self.snapshot.keys[first]:
-                    wanted = None if row == first else self.item(row)
-                    for found in items.read(data, os.fsdecode(path), pixels)[1]:
-                        if not wanted or (found.page, found.seconds) == (
-                            wanted.page,
-                            wanted.seconds,
-                        ):
-                            return found.picture
+                if self.key_of(data := items.fetch(path)) == self.snapshot.keys[first]:
+                    # An image's first item needs no visit to the catalogue.
+                    item = None if row == first and isinstance(data, bytes) else self.item(row)
+                    page, seconds = (item.page, item.seconds) if item else (None, None)
+                    return items.picture_at(data, os.fsdecode(path), page, seconds, pixels)
         return None
+
+
+@lru_cache(maxsize=256)
+def _hashed_key(path: Path, state: hashing.State) -> np.uint64:
+    """Remembered for as long as the file stays in this `state`."""
+    return content_key(hashing.sha256(path))
 
 
 IndexGallery = Gallery[StoredImages]

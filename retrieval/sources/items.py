@@ -1,35 +1,74 @@
 """From a file's bytes to its metadata and its items."""
 
+import io
 import os
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.sources import decoding, formats, stills
+from nearpix.retrieval.sources import animation, containers, decoding, formats, pdf, stills, video
 from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Picture
 from nearpix.retrieval.sources.formats import ImageError
-from nearpix.retrieval.sources.reading import Reading
+from nearpix.retrieval.sources.reading import Opener, Reading
 
 # Raise it when the same bytes come to give other items or metadata, or are no longer refused. The
 # next ingest then reads again what an older version read.
-READER_VERSION = 1
+READER_VERSION = 2
 
-SUFFIXES = formats.SUFFIXES
+SUFFIXES = (*formats.SUFFIXES, *containers.SUFFIXES)
 """Those of every kind of file that an ingest reads."""
 
 Source = str | os.PathLike[str] | bytes | Array | Image.Image | Picture
+Data = bytes | Path
+"""A file's bytes, or the path of a video or a PDF, which is never read whole."""
 
 
-def read(data: bytes, name: str, pixels: int = WORKING_PIXELS) -> Reading:
-    """A file's metadata, and its items in order, each reduced to no fewer than `pixels`."""
-    return stills.read(data, name, pixels)
+def fetch(path: str | bytes | os.PathLike[str]) -> Data:
+    """What `read` needs of a file. Raises ImageError if it is an image over the limit of size."""
+    name = os.fsdecode(path)
+    # What is read from a pipe cannot be read again.
+    if os.path.isfile(path) and containers.of(_head(Path(name)), name):
+        return Path(name)
+    return formats.read_file(path)
 
 
-def load(image: Source, data: bytes | None = None, pixels: int = WORKING_PIXELS) -> Picture:
+def read(data: Data, name: str, pixels: int = WORKING_PIXELS) -> Reading:
+    """A file's metadata, and its items in order, each reduced to no fewer than `pixels`.
+
+    Its content decides how it is read, whatever its suffix says.
+    """
+    container = containers.of(_head(data), name)
+    if container == containers.PDF:
+        return pdf.read(_opener(data), pixels)
+    if container:
+        return video.read(_opener(data), container, pixels)
+    data = data if isinstance(data, bytes) else formats.read_file(data)
+    still = stills.read(data, name, pixels)
+    return animation.read(data, still, pixels) if animation.is_animated(data) else still
+
+
+def picture_at(
+    data: Data, name: str, page: int | None, seconds: float | None, pixels: int
+) -> Picture | None:
+    """The item that `read` gave with this page or moment, without making those before it."""
+    container = containers.of(_head(data), name)
+    if container == containers.PDF:
+        return pdf.page_at(_opener(data), page or 1, pixels)
+    if container:
+        return video.frame_at(_opener(data), container, seconds or 0, pixels)
+    if seconds and isinstance(data, bytes):
+        return animation.frame_at(data, seconds, pixels)
+    found = (one.picture for one in read(data, name, pixels).items if page in (None, one.page))
+    return next(found, None)
+
+
+def load(image: Source, data: Data | None = None, pixels: int = WORKING_PIXELS) -> Picture:
     """Decode an image, or a file's first item, to no fewer than `pixels`.
 
-    For a file, `data` may give the bytes that were already read from it.
+    For a file, `data` may give what was already fetched of it.
     """
     if isinstance(image, Picture):
         return image
@@ -39,11 +78,18 @@ def load(image: Source, data: bytes | None = None, pixels: int = WORKING_PIXELS)
         return decoding.from_pillow(image.copy(), pixels)
     name, data = ("the image", image) if isinstance(image, bytes) else (os.fspath(image), data)
     try:
-        return next(
-            read(formats.read_file(name) if data is None else data, name, pixels)[1]
-        ).picture
+        return next(read(fetch(name) if data is None else data, name, pixels).items).picture
     except (OSError, ImageError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         if isinstance(error, FileNotFoundError) and not os.path.splitext(name)[1]:
             reason = f"{reason}; nearpix takes an image file, not words"
         raise ImageError(f"cannot read {name}: {reason}") from error
+
+
+def _opener(data: Data) -> Opener:
+    return partial(io.BytesIO, data) if isinstance(data, bytes) else lambda: data.open("rb")
+
+
+def _head(data: Data) -> bytes:
+    with _opener(data)() as file:
+        return file.read(containers.HEAD_BYTES)

@@ -1,10 +1,15 @@
 """What a reader makes of a file, whatever its format."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NamedTuple
 
 from nearpix.index.records import Metadata
 from nearpix.retrieval.sources.decoding import Picture
+
+MAX_ITEMS = 5_000  # The frames of a video, or the pages of a PDF.
+
+Opener = Callable[[], BinaryIO]
+"""Opens a file afresh, for a reader that takes only the parts that it needs."""
 
 
 class Decoded(NamedTuple):
