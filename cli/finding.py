@@ -9,10 +9,11 @@ from PIL import Image
 from typer import Argument, Option
 
 from nearpix.cli import examples, options, output, results, terminal
+from nearpix.cli.filtering import filtered
 from nearpix.cli.indexing import folder_archive
 from nearpix.cli.output import counted
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.search.queries import Indexed, check_threshold
+from nearpix.retrieval.search.queries import Filter, Indexed, check_threshold
 from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
@@ -24,14 +25,16 @@ _SIDE = 300
 _MOST_GROUPS_DRAWN = 30
 
 
+@filtered
 def locate(
+    wanted: Filter,
     images: options.Images,
     box: options.BoxText = None,
     top: options.Top = 10,
     no_self: options.NoSelf = False,
     within: options.Within = None,
-    under: options.Under = None,
     sheet: options.Sheet = None,
+    copy_to: options.CopyTo = None,
     index: options.Index = None,
     style: options.ListFormat = "table",
     null: options.Null = False,
@@ -43,10 +46,10 @@ def locate(
     part, asking = options.box(box), examples.Asking(images)
     if part and len(asking.given) > 1:
         raise UsageError("--box is a part of one image; name just one")
-    printer = results.Printer(style, null, sheet, len(asking.given), top, _SIDE)
+    printer = results.Printer(style, null, sheet, len(asking.given), top, _SIDE, copy_to)
     archive = Archive(index) if within is None else folder_archive(within, learned=False)
     for image, found in asking.answers(
-        partial(archive.locate, box=part, top=top, include_self=not no_self, under=under)
+        partial(archive.locate, box=part, top=top, include_self=not no_self, **vars(wanted))
     ):
         printer.show(
             image.path,
@@ -156,9 +159,10 @@ def _group_sheet(archives: list[Archive], groups: list["Group"]) -> Image.Image:
     return pictures.contact_sheet(rows)
 
 
+@filtered
 def outliers(
+    wanted: Filter,
     top: options.Top = 10,
-    under: options.Under = None,
     index: options.Index = None,
     style: options.ListFormat = "table",
     null: options.Null = False,
@@ -169,11 +173,11 @@ def outliers(
 
     Example: nearpix outliers --top 20
     """
-    found = Archive(index).outliers(top=top, under=under)
+    found = Archive(index).outliers(top=top, **vars(wanted))
     if null or style == "paths":
         output.print_paths((result.path for result in found), null)
     elif style == "json":
         for result in found:
-            output.print_json({"path": result.path, "nearness": result.nearness})
+            output.print_json(results.fields(result))
     else:
         output.print_rows(style, ["nearness", "path"], [[r.nearness, r.path] for r in found])

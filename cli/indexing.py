@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from nearpix.cli import options, output
+from nearpix.cli.filtering import filtered
 from nearpix.cli.output import counted
 from nearpix.retrieval import Archive
+from nearpix.retrieval.search.queries import Filter
 from nearpix.retrieval.settings import Settings
 
 if TYPE_CHECKING:
     from nearpix.retrieval.ingest.run import Report
 
 COUNTS = ("added", "updated", "moved", "missing", "unchanged")
+_KINDS_NAMED = 12
 
 
 def ingest(
@@ -76,9 +79,15 @@ def ingest(
             name: [{"path": path, "reason": reason} for path, reason in listed.items()]
             for name, listed in (("skipped", report.skipped), ("failed", report.failed))
         }
-        output.print_json(counts | reasons)
+        notes = [{"path": path, "note": note} for path, note in report.notes.items()]
+        output.print_json({**counts, **reasons, "notes": notes, "ignored": report.ignored})
     elif style == "csv" or not report.failed or any(counts.values()):
         output.print_rows(style, [*COUNTS, "skipped"], [[*counts.values(), len(report.skipped)]])
+    if report.ignored and style != "json":
+        kinds = [f"{n:,} {suffix or 'with no suffix'}" for suffix, n in report.ignored.items()]
+        more = f", and {len(kinds) - _KINDS_NAMED} more kinds" * (len(kinds) > _KINDS_NAMED)
+        total = counted(sum(report.ignored.values()), "other file")
+        output.say(f"Ignored {total}: {', '.join(kinds[:_KINDS_NAMED])}{more}.")
     if dry_run:
         output.say("This was a dry run: the index has not changed.")
     if report.failed:
@@ -95,6 +104,8 @@ def run_ingest(archive: Archive, *folders: str | Path, **settings: Any) -> "Repo
             output.say(f"skipping {path}: {reason}")
     for reason, count in wanting.items():
         output.say(f"skipping {counted(count, 'file')}: {reason}")
+    for path, note in report.notes.items():
+        output.say(f"{path}: {note}")
     for path, reason in report.failed.items():
         if archive.catalogue.exists() and bytes(path) in archive.catalogue.header().scope.roots:
             remedy = "the index keeps what it had; check the drive, or use relocate or forget"
@@ -185,15 +196,19 @@ def relocate(
     output.say(f"Relocated {counted(Archive(index).relocate(old, new), 'file')}.")
 
 
+@filtered
 def export(
+    wanted: Filter,
     out: Annotated[Path, Argument(metavar="OUT", help="A .parquet or .npz file.")],
     probes: Annotated[
         str | None, Option(metavar="KIND", help="learned, words or classic. Default: the index's.")
     ] = None,
     index: options.Index = None,
 ) -> None:
-    """Write every file's path, hash, size and vector.
+    """Write every file's path, facts and vector.
 
     Example: nearpix export photos.parquet
     """
-    output.say(f"Wrote {counted(Archive(index).export(out, probes), 'file')} to {out}.")
+    output.say(
+        f"Wrote {counted(Archive(index).export(out, probes, **vars(wanted)), 'file')} to {out}."
+    )

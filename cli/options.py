@@ -66,8 +66,9 @@ BoxText = Annotated[
 Within = Annotated[
     Path | None, Option("--in", metavar="FOLDER", help="Search this folder, and not the index.")
 ]
-Under = Annotated[
-    Path | None, Option(metavar="FOLDER", help="Keep to this part of the index.", readable=False)
+CopyTo = Annotated[
+    Path | None,
+    Option(metavar="FOLDER", help="Copy the results here, with their companions.", file_okay=False),
 ]
 Sheet = Annotated[
     Path | None, Option(metavar="OUT.png", help="Draw the results as a contact sheet.")

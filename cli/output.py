@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,11 @@ def counted(count: int, noun: str) -> str:
 
 def print_json(value: Mapping[str, Any]) -> None:
     """Print `value` as one line of JSON, in ASCII."""
-    print(json.dumps(value, default=os.fspath, allow_nan=False))
+    print(json.dumps(value, default=_as_json, allow_nan=False))
+
+
+def _as_json(value: Path | datetime) -> str:
+    return value.isoformat() if isinstance(value, datetime) else os.fspath(value)
 
 
 def path_text(path: Path, escape: Callable[[str], str] = printable) -> str:

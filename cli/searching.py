@@ -7,12 +7,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nearpix.cli import examples, options, results
+from nearpix.cli.filtering import filtered
 from nearpix.cli.indexing import folder_archive
 from nearpix.retrieval import Archive, UsageError
-from nearpix.retrieval.search.queries import Options, Query
+from nearpix.retrieval.search.queries import Filter, Options, Query
 
 
+@filtered
 def query(
+    wanted: Filter,
     images: Annotated[
         list[Path] | None,
         Argument(
@@ -51,17 +54,15 @@ def query(
     ] = None,
     fold: Annotated[bool, Option("--fold", help="Show copies of a picture as one result.")] = False,
     within: options.Within = None,
-    under: options.Under = None,
-    label: Annotated[
-        str | None,
-        Option(metavar="CLASS", help="Keep to the images that classify gave this label."),
-    ] = None,
+    copy_to: options.CopyTo = None,
     sheet: options.Sheet = None,
     index: options.Index = None,
     style: options.ListFormat = "table",
     null: options.Null = False,
 ) -> None:
     """Find indexed images by example, or by words.
+
+    With filters alone, it lists what passes them, the oldest first.
 
     Example: nearpix query --text "a red bus" --top 20 --sheet found.png
     """
@@ -75,25 +76,24 @@ def query(
         context=context,
         geometry=geometry,
         include_self=not no_self,
-        under=under,
-        label=label,
         fold=fold,
+        **vars(wanted),
     )
     part, asking = options.box(box), examples.Asking(images or [])
     good, bad = ([given.source for given in examples.each(some or [])] for some in (also, unlike))
     first = images[0] if images else None
-    wanted = Query(
+    question = Query(
         first, text=text, without=without or (), box=part, also=good, unlike=bad, **vars(asked)
     )
     # Wrong names fail before any slow work.
     learned = asked.comparison().probes.needs_model
     if part and len(asking.given) > 1:
         raise UsageError("--box is a part of one image; name just one")
-    printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top)
+    printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top, copy_to=copy_to)
     archive = Archive(index) if within is None else folder_archive(within, learned)
     if not images:
-        printer.show_ranking(archive, text or "", archive.search(wanted))
-    for image, ranking in asking.answers(lambda one: archive.search(replace(wanted, image=one))):
+        printer.show_ranking(archive, text, archive.search(question))
+    for image, ranking in asking.answers(lambda one: archive.search(replace(question, image=one))):
         printer.show_ranking(archive, image, ranking, part)
     printer.finish()
     if images:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearpix.index import database, files, locks, migrations, schema, writes
+from nearpix.index import database, facts, files, locks, migrations, schema, writes
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import (
@@ -30,9 +30,8 @@ if TYPE_CHECKING:
 
 FILE_NAME = "catalogue.duckdb"
 CACHE_FOLDER = "search-cache"
-_KEYS = """SELECT items.id, content,
-    xor(('0x' || sha256[:16])::UBIGINT, (items.id - content)::UBIGINT) AS key
-    FROM items JOIN contents ON content = contents.id"""
+_KEY = "xor(('0x' || sha256[:16])::UBIGINT, (items.id - content)::UBIGINT)"
+_ITEMS = "items JOIN contents ON content = contents.id"
 _PRESENT_FILES = "files WHERE image IS NOT NULL AND NOT missing"
 
 
@@ -76,17 +75,26 @@ class Catalogue:
                 else "false"
                 for name in descriptors
             )
-            items = db.sql(
-                f"""{_KEYS}
-                WHERE content IN (SELECT image FROM {_PRESENT_FILES}) AND {described} ORDER BY 1"""
-            ).fetchnumpy()
-            found = db.sql(f"SELECT path, image FROM {_PRESENT_FILES} ORDER BY 1").fetchnumpy()
+            items = _columns(
+                db,
+                f"""SELECT items.id, content, {_KEY} AS key, {facts.OF_ITEMS} FROM {_ITEMS}
+                WHERE content IN (SELECT image FROM {_PRESENT_FILES}) AND {described} ORDER BY 1""",
+            )
+            found = _columns(
+                db, f"SELECT path_bytes, image, {facts.OF_FILES} FROM ({facts.VIEW}) ORDER BY 1"
+            )
             header = self._header(db)
-        ids, keys, contents = (np.asarray(items[name]) for name in ("id", "key", "content"))
-        listed = np.isin(found["image"], ids)
-        paths = list(map(bytes, found["path"][listed]))
-        listing = Listing(ids, keys, contents, paths, np.asarray(found["image"][listed]))
+        listed = np.isin(found["image"], items["id"])
+        found = {name: values[listed] for name, values in found.items()}
+        ids, keys, contents = map(items.pop, ("id", "key", "content"))
+        paths = list(map(bytes, found.pop("path_bytes")))
+        listing = Listing(ids, keys, contents, paths, found.pop("image"), items, found)
         return header, listing, len(listed) - len(paths)
+
+    def paths_where(self, condition: str) -> set[bytes]:
+        """The present files that meet a user's SQL condition on the view `facts`."""
+        with self._visit() as db:
+            return facts.paths_where(db, condition)
 
     def files(self) -> dict[bytes, File]:
         """Every file, the missing and the refused too, by its path."""
@@ -101,7 +109,8 @@ class Catalogue:
 
     def keys_except(self, contents: Container[int | None]) -> list[int]:
         """The keys, as in a `Listing`, of the items of all contents but these."""
-        return [key for _, content, key in self._select(_KEYS) if content not in contents]
+        rows = self._select(f"SELECT content, {_KEY} FROM {_ITEMS}")
+        return [key for content, key in rows if content not in contents]
 
     def file_facts(self) -> dict[bytes, tuple[int, str, int, int, int]]:
         """Each present file's content id, SHA-256, size, and its first item's width and height."""
@@ -267,6 +276,10 @@ class Catalogue:
             raise NearpixError(
                 f"the table meta in {self.path} is damaged; restore the index from a backup"
             ) from error
+
+
+def _columns(db: "Connection", query: str) -> dict[str, Array]:
+    return {name: np.asarray(values) for name, values in db.sql(query).fetchnumpy().items()}
 
 
 def _descriptions(db: "Connection", descriptor: str, ids: Array) -> list[bytes]:

@@ -45,6 +45,7 @@ def _from_format_1(db: "Connection") -> dict[str, str]:
             NULL::VARCHAR[] AS keywords FROM catalogue.images""",
         "items": """SELECT id, id AS content, width, height, NULL::INTEGER AS page,
             NULL::DOUBLE AS seconds FROM catalogue.images""",
+        "images": schema.IMAGES,
     }
     descriptors = []
     for number, (name, keys) in enumerate(_FORMAT_1_DESCRIPTORS.items(), 1):

@@ -84,5 +84,5 @@ class PathTable:
     def rows_of(self, files: Array) -> Array:
         """From a mask of the files, a mask of the rows of all their items."""
         firsts = np.zeros(len(self._first_rows), bool)
-        firsts[self.rows[files]] = True
-        return np.asarray(firsts[self._first_rows])
+        firsts[self.rows.take(np.flatnonzero(files))] = True
+        return firsts.take(self._first_rows)

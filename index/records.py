@@ -147,6 +147,9 @@ class Listing:
     contents: Array
     paths: list[bytes]
     file_contents: Array
+    item_facts: Mapping[str, Array] = field(default_factory=dict)
+    file_facts: Mapping[str, Array] = field(default_factory=dict)
+    """See `facts.OF_ITEMS` and `facts.OF_FILES`."""
 
     def agrees_with(self, ids: Array, keys: Array) -> bool:
         """Whether each of these ids that is listed has this key. Another index's would not."""
@@ -164,6 +167,8 @@ class Listing:
             contents=self.contents[used],
             paths=[path for path in self.paths if path in paths],
             file_contents=self.file_contents[chosen],
+            item_facts={name: values[used] for name, values in self.item_facts.items()},
+            file_facts={name: values[chosen] for name, values in self.file_facts.items()},
         )
 
 

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from nearpix.index import database
+from nearpix.index import database, facts
 from nearpix.index.records import DescriptorVersion, Scope
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ TABLES = {
 # 20 to 40 times as fast.
 _DESCRIPTIONS = """item BIGINT PRIMARY KEY, descriptor INTEGER NOT NULL,
     data BLOB NOT NULL USING COMPRESSION uncompressed"""
-_IMAGES = """SELECT items.*, contents.* EXCLUDE (id, reader)
+IMAGES = """SELECT items.*, contents.* EXCLUDE (id, reader)
     FROM items JOIN contents ON content = contents.id"""
 
 
@@ -41,7 +41,8 @@ def create(db: "Connection", descriptors: Iterable[str] = ()) -> None:
     """Make every table, empty, in the database in use."""
     for table, columns in TABLES.items():
         db.execute(f"CREATE TABLE {table} ({columns})")
-    db.execute(f"CREATE VIEW images AS {_IMAGES}")
+    db.execute(f"CREATE VIEW images AS {IMAGES}")
+    db.execute(f"CREATE VIEW facts AS {facts.VIEW}")
     for name in descriptors:
         db.execute(f"CREATE TABLE {descriptions_table(name)} ({_DESCRIPTIONS})")
 

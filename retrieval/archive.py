@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,17 @@ from nearpix.retrieval import folders
 from nearpix.retrieval.description import Description, settings_of
 from nearpix.retrieval.ingest import upkeep
 from nearpix.retrieval.measures.spaces import SPACES, Space
-from nearpix.retrieval.search.answering import Answer
+from nearpix.retrieval.search import answering
 from nearpix.retrieval.search.examples import identify
 from nearpix.retrieval.search.galleries import Galleries
-from nearpix.retrieval.search.queries import AnyImage, Indexed, Options, Query, check_threshold
+from nearpix.retrieval.search.queries import (
+    AnyImage,
+    Filter,
+    Indexed,
+    Options,
+    Query,
+    check_threshold,
+)
 from nearpix.retrieval.search.results import Ranking, Result
 from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.settings import Settings
@@ -152,22 +159,23 @@ class Archive:
     @_repairing
     def search(self, query: Query) -> Ranking:
         """The answer to a query, best first."""
-        answer = Answer(self.galleries, query)
+        images, best = answering.prepare(self.galleries, query)
         if not query.fold:
-            return answer.best(query.top)
+            return best(query.top)
         from nearpix.retrieval.duplicates.folding import folded
 
-        return folded(answer.images, answer.best, query.top)
+        return folded(images, best, query.top)
 
     @_repairing
     def locate(
         self,
+        /,
         image: AnyImage,
         *,
         box: Box | None = None,
         top: int = 10,
         include_self: bool = True,
-        under: Folder | None = None,
+        **filters: Any,
     ) -> list["Located"]:
         """The images that show this very object, crop or copy, with outlines. It may be none.
 
@@ -175,7 +183,7 @@ class Archive:
         """
         from nearpix.retrieval.search.locate import locate
 
-        options = Options(top=top, include_self=include_self, under=under)
+        options = Options(top=top, include_self=include_self, **filters)
         gallery = self.galleries.current()
         query = identify(gallery.source, image, box)
         return locate(gallery, self.galleries.inverted_file(), query, options)
@@ -203,11 +211,11 @@ class Archive:
         return groups.find(sides, threshold, progress or (lambda done, total: None))
 
     @_repairing
-    def outliers(self, *, top: int = 10, under: Folder | None = None) -> Ranking:
+    def outliers(self, /, *, top: int = 10, **filters: Any) -> Ranking:
         """The `top` images least like any other, each with the nearness of its nearest."""
         from nearpix.retrieval.search.outliers import outliers
 
-        options = Options(top=top, under=under)
+        options = Options(top=top, **filters)
         return outliers(self.galleries.current(), self.galleries.comparison(options), options)
 
     @_repairing
@@ -257,23 +265,24 @@ class Archive:
         return item.width, item.height, images.path(row)
 
     @_repairing
-    def vectors(self, probes: str | None = None) -> "Vectors":
+    def vectors(self, /, probes: str | None = None, **filters: Any) -> "Vectors":
         """Every file's path and whole-image vector, of learned, words or classic `probes`."""
         from nearpix.retrieval.search import export
 
-        return export.vectors(*self._exportable(probes))
+        return export.vectors(*self._exportable(probes), Filter(**filters))
 
     @_repairing
-    def export(self, out: Folder, probes: str | None = None) -> int:
-        """Write paths, hashes, sizes and vectors, and return how many files there were.
+    def export(self, /, out: Folder, probes: str | None = None, **filters: Any) -> int:
+        """Write paths, hashes, sizes, metadata and vectors, and return how many files there were.
 
         Args:
             out: A .parquet or .npz file. It may replace an earlier export, but nothing else.
             probes: learned, words or classic. Default: the index's.
+            filters: The arguments of `Filter`.
         """
         from nearpix.retrieval.search import export
 
-        return export.export(*self._exportable(probes), Path(out))
+        return export.export(*self._exportable(probes), Filter(**filters), Path(out))
 
     def info(self) -> upkeep.Info:
         """What the index holds, and the settings that made it."""

@@ -1,6 +1,7 @@
 """Showing the copies of one picture as one result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,13 +42,5 @@ def folded(images: StoredImages, rank: Callable[[int], Ranking], top: int) -> Ra
                 shown[place] = []
         if len(shown) >= top or len(ranking) < count:
             kept = np.array(list(shown)[:top])
-            columns = (
-                ranking.files[kept],
-                ranking.nearness[kept],
-                ranking.scores[kept],
-                ranking.images[kept],
-            )
-            return Ranking(
-                ranking.paths, *columns, [tuple(shown[place]) for place in kept], ranking.fits
-            )
+            return replace(ranking.only(kept), copies=[tuple(shown[place]) for place in kept])
         count *= 2

@@ -22,7 +22,9 @@ from nearpix.retrieval.ingest.pipeline import Job
 from nearpix.retrieval.ingest.survey import survey
 from nearpix.retrieval.search.caches import Caches, is_left_to_ingest
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources import places
 from nearpix.retrieval.sources.items import READER_VERSION
+from nearpix.retrieval.sources.walk import Found
 
 BATCH_FILES = 2048
 BATCH_SECONDS = 10.0
@@ -36,7 +38,10 @@ Progress = Callable[[int, int], None]
 
 @dataclass
 class Report:
-    """Counts of files. `skipped` gives reasons for files, and `failed` for whole folders."""
+    """Counts of files. `skipped` gives reasons for files, and `failed` for whole folders.
+
+    `notes` say what was left out of files that were read, and `ignored` counts the rest by suffix.
+    """
 
     added: int = 0
     updated: int = 0
@@ -45,6 +50,8 @@ class Report:
     unchanged: int = 0
     skipped: dict[Path, str] = field(default_factory=dict)
     failed: dict[Path, str] = field(default_factory=dict)
+    notes: dict[Path, str] = field(default_factory=dict)
+    ignored: dict[str, int] = field(default_factory=dict)
 
 
 class Ingest:
@@ -84,18 +91,21 @@ class Ingest:
         self.plan = plan = survey(roots, scope, self.known, self.lacks, bytes(catalogue.folder))
         if only is not None:
             plan.to_read = [found for found in plan.to_read if found[0] in only]
-        self.report = Report(added=len(plan.returned), unchanged=plan.unchanged)
+        self.report = Report(len(plan.returned), len(plan.restated), unchanged=plan.unchanged)
         self.report.skipped = {_path(path): why for path, why in plan.skipped.items()}
         self.report.failed = {_path(path): why for path, why in plan.failed_roots.items()}
 
         scope = replace(
             scope, roots=sorted({*old.roots, *plan.mounts}), mounts={**old.mounts, **plan.mounts}
         )
-        self.batch = Change(files=list(plan.returned), scope=None if scope == old else scope)
+        self.batch = Change(
+            files=plan.returned + plan.restated, scope=None if scope == old else scope
+        )
         if header and plan.mounts and header.settings != asdict(settings):
             self.batch.settings = asdict(settings)
         self.gone = {file.path: file for file in plan.gone}
         self.content_ids: dict[str, int] = {}
+        self.notes: dict[str, str] = {}
         self.absent: dict[int | None, list[File]] = defaultdict(list)
         """By content, the files that a new one may have been moved from."""
         if header and plan.to_read:
@@ -114,15 +124,15 @@ class Ingest:
                 content = old.content
             elif found[1] in sizes or (old is not None and old.size == found[1]):
                 content = self.content_ids.get(pipeline.read(found).sha256)
-            self._count(found[0], content or self.next_id, content in self.lacks)
-        self._note_gone()
+            self._count(self._file(found, content or self.next_id), content in self.lacks)
+        self._finish_report()
         return self.report
 
     def run(self, count: int | None, cluster: str | None, progress: Progress | None) -> Report:
         """Describe with `count` local workers, or on a `cluster`."""
         plan, caches = self.plan, Caches(self.catalogue)
         if not (plan.mounts or plan.gone):  # Every root failed.
-            return self.report
+            return replace(self.report, ignored=plan.sorter.ignored())
         if plan.to_read:
             for encoder in self.settings.encoders if cluster is None else ():
                 runtime.prepare(encoder, self.settings.detail)
@@ -130,7 +140,7 @@ class Ingest:
                     runtime.prepare_text(encoder)
             with workers.start(count, cluster, len(plan.to_read)) as started:
                 self._describe(started, caches, progress or (lambda done, total: None))
-        self._note_gone()
+        self._finish_report()
         self._commit()
         if plan.to_read:
             upkeep.trim(self.catalogue)
@@ -175,8 +185,17 @@ class Ingest:
             return
         if outcome is not None:
             self._store(job.sha256, outcome)
-        self.batch.files.append(File(*job.found, self.content_ids[job.sha256]))
-        self._count(path, self.content_ids[job.sha256], outcome is not None)
+            if outcome.notes:
+                self.notes[job.sha256] = "; ".join(outcome.notes)
+        if job.sha256 in self.notes:
+            self.report.notes[_path(path)] = self.notes[job.sha256]
+        self.batch.files.append(file := self._file(job.found, self.content_ids[job.sha256]))
+        self._count(file, outcome is not None)
+
+    def _file(self, found: Found, content: int) -> File:
+        old = self.known.get(found[0])
+        sidecars = self.plan.sorter.sidecars.of(found[0], old.sidecars if old else None)
+        return File(*found, content, sidecars=sidecars)
 
     def _store(self, sha256: str, described: Described) -> None:
         """Add a content. The items of one that is known keep their ids, and so their labels."""
@@ -185,7 +204,8 @@ class Ingest:
         first_new, self.next_id = self.next_id, self.next_id + len(described.items) - len(ids)
         ids += range(first_new, self.next_id)
         self.content_ids[sha256] = ids[0]
-        self.batch.contents.append(Content(ids[0], sha256, READER_VERSION, described.metadata))
+        metadata = places.named(described.metadata)
+        self.batch.contents.append(Content(ids[0], sha256, READER_VERSION, metadata))
         for number, item in zip(ids, described.items, strict=True):
             self.batch.items.append(
                 Item(number, ids[0], item.width, item.height, item.page, item.seconds)
@@ -193,10 +213,10 @@ class Ingest:
             for name, data in item.descriptions.items():
                 self.batch.descriptions[self.descriptors[name]][number] = data
 
-    def _count(self, path: bytes, content: int, described: bool) -> None:
-        old = self.known.get(path)
+    def _count(self, file: File, described: bool) -> None:
+        old, content = self.known.get(file.path), file.content
         if old is not None and old.content is not None and not old.missing:
-            changed = described or old.content != content
+            changed = described or (old.content, old.sidecars) != (content, file.sidecars)
             self.report.updated += changed
             self.report.unchanged += not changed
         elif self.absent.get(content):
@@ -207,7 +227,9 @@ class Ingest:
         else:
             self.report.added += 1
 
-    def _note_gone(self) -> None:
+    def _finish_report(self) -> None:
+        self.report.ignored = self.plan.sorter.ignored()
+        self.report.notes |= self.plan.sorter.sidecars.problems
         for file in self.gone.values():
             if file.content is None:
                 self.batch.dropped_files.append(file.path)

@@ -1,4 +1,4 @@
-"""Comparing the folders on disk with the catalogue, without reading any file."""
+"""Comparing the folders on disk with the catalogue, without describing any file."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from nearpix.index.paths import as_prefix, lies_in
 from nearpix.index.records import File, Scope
+from nearpix.retrieval.ingest.sorting import Sorter
 from nearpix.retrieval.sources.items import READER_VERSION
 from nearpix.retrieval.sources.walk import Found, Walk
 
@@ -16,7 +17,10 @@ FORGOTTEN = "it was forgotten; to index it again, name it: nearpix ingest FOLDER
 
 @dataclass
 class Survey:
+    sorter: Sorter
     unchanged: int = 0
+    restated: list[File] = field(default_factory=list)
+    """The files that are as they were, but whose sidecars are not."""
     to_read: list[Found] = field(default_factory=list)
     returned: list[File] = field(default_factory=list)
     gone: list[File] = field(default_factory=list)
@@ -38,12 +42,13 @@ def survey(
     A file belongs to the innermost root that holds it, so each is met once. One file of each
     `incomplete` content is to be read even if it has not changed.
     """
-    result, incomplete = Survey(), set(incomplete)
+    result, incomplete = Survey(Sorter(known, incomplete)), set(incomplete)
     for root in roots:
         others = [other for other in scope.roots if other != root]
         prefix, inner = as_prefix(root), tuple(as_prefix(o) for o in others if lies_in(o, root))
         own = {p: f for p, f in known.items() if p.startswith(prefix) and not p.startswith(inner)}
-        _survey_root(Walk(root, [*others, index], scope), own, incomplete, result)
+        walk = Walk(root, [*others, index], scope, result.sorter.reads)
+        _survey_root(walk, own, incomplete, result)
     return result
 
 
@@ -55,7 +60,7 @@ def _survey_root(
     for found in () if walk.excludes(root) else walk.files():
         file = unmet.pop(found[0], None)
         if file and file[:3] == found and _is_present(file) and file.content not in incomplete:
-            unchanged.append(found[0])
+            unchanged.append(file)
         else:
             rest.append((found, file))
     absent, hidden = list[File](), list[File]()
@@ -65,7 +70,7 @@ def _survey_root(
     result.gone += hidden  # What is excluded is hidden, whatever the state of its drive.
 
     mounted = walk.mount_points()
-    met = unchanged + [file.path for _, file in rest if file]
+    met = [file.path for file in unchanged] + [file.path for _, file in rest if file]
     away = _unmounted(walk, mounted, met, [found[0] for found, _ in rest], absent)
     walk.unseen |= dict.fromkeys(away, NOT_MOUNTED)
     # What lies in a bare mount point was written there while its drive was away.
@@ -79,7 +84,7 @@ def _survey_root(
         result.failed_roots[root] = "it holds no images"
     else:
         result.mounts[root] = sorted(mounted | away)
-        result.unchanged += len(unchanged)
+        _keep(unchanged, result)
         result.skipped |= {path: why for path, why in walk.unseen.items() if why}
         result.skipped |= dict.fromkeys(walk.forgotten, FORGOTTEN)
         result.gone += [file for file in absent if not walk.hides(file.path)]
@@ -121,9 +126,20 @@ def _sort_out(files: list[tuple[Found, File | None]], incomplete: set[int], resu
             incomplete.remove(file.content)
             result.to_read.append(found)
         elif file.missing:
-            result.returned.append(file._replace(missing=False))
+            sidecars = result.sorter.sidecars.of(file.path, file.sidecars)
+            result.returned.append(file._replace(missing=False, sidecars=sidecars))
         else:
+            _keep([file], result)
+
+
+def _keep(files: list[File], result: Survey) -> None:
+    sidecars = result.sorter.sidecars
+    for file in files:
+        said = sidecars.of(file.path, file.sidecars) if sidecars.folders else None
+        if said == file.sidecars:
             result.unchanged += 1
+        else:
+            result.restated.append(file._replace(sidecars=said))
 
 
 def _is_present(file: File) -> bool:

@@ -1,61 +1,53 @@
 """From a `Query` to its answer in an index: which gallery, which examples, and which steps."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.comparison import Comparison
-from nearpix.retrieval.search import absence, filters, ranking
+from nearpix.retrieval.search import absence, filters, ranking, results
 from nearpix.retrieval.search.examples import Identified, identify
 from nearpix.retrieval.search.galleries import Galleries
 from nearpix.retrieval.search.queries import Options, Query
 from nearpix.retrieval.search.results import Ranking
-from nearpix.retrieval.search.stored import IndexGallery, StoredImages
+from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.search.words import Words
 
 
-class Answer:
-    """A query, with its images described and its words read, ready to be ranked to any depth."""
-
-    def __init__(self, galleries: Galleries, query: Query) -> None:
-        if query.has_words:
-            comparison = query.comparison()
-            gallery: IndexGallery = galleries.current(spaces.JOINED)
-        else:
-            comparison = galleries.comparison(query)
-            gallery = galleries.current(comparison.probes.space)
-        images = self.images = gallery.source
-        good = [identify(images, query.image, query.box)] if query.image is not None else []
-        good += [identify(images, image) for image in query.also]
-        if query.text is not None and query.context is None:
-            # Context draws like subjects together, and blurs the very details that words ask for.
-            query = replace(query, context=False)
-        verify = None
-        if good and uses_geometry(query, comparison):
-            verify = verifier(galleries, images, good[0])
-        if good and good[0].example.row is None and comparison.probes.space:
-            _describe_at_once(good[0], gallery.space.descriptors + ("keypoints",) * bool(verify))
-        mask, words = filters.mask(images, query), None
-        self._query, self._fits = query, None
-        if query.has_words and len(gallery.snapshot):
-            words = Words.scan(gallery.snapshot, query.text, query.unwanted)
-        if words is not None and query.text is not None:
-            searched = words.cosines if mask.rows is None else words.cosines[mask.rows]
-            self._fits = absence.fits(query.text, searched)
-        self._rank = partial(
-            ranking.rank,
-            gallery,
-            comparison,
-            good=[one.example for one in good],
-            bad=[identify(images, image).example for image in query.unlike],
-            mask=mask,
-            words=words,
-            verify=verify,
+def prepare(galleries: Galleries, query: Query) -> tuple[StoredImages, Callable[[int], Ranking]]:
+    """Describe a query's images and read its words. The function then gives its best so many."""
+    if query.image is None and query.text is None:
+        images = galleries.current().source
+        listed = results.by_date(images.snapshot, filters.passing_files(images, query))
+        return images, lambda top: listed.only(slice(top))
+    comparison = query.comparison() if query.has_words else galleries.comparison(query)
+    gallery = galleries.current(spaces.JOINED if query.has_words else comparison.probes.space)
+    images, words, fits, verify = gallery.source, None, None, None
+    good = [identify(images, query.image, query.box)] if query.image is not None else []
+    good += [identify(images, image) for image in query.also]
+    bad = [identify(images, image).example for image in query.unlike]
+    mask = filters.mask(images, query)
+    if good and uses_geometry(query, comparison):
+        verify = verifier(galleries, images, good[0])
+    if good and good[0].example.row is None and comparison.probes.space:
+        _describe_at_once(good[0], gallery.space.descriptors + ("keypoints",) * bool(verify))
+    if query.has_words and len(gallery.snapshot):
+        words = Words.scan(gallery.snapshot, query.text, query.unwanted)
+    if words is not None and query.text is not None:
+        fits = absence.fits(
+            query.text, words.cosines[slice(None) if mask.rows is None else mask.rows]
         )
+        # Context draws like subjects together, and blurs the very details that words ask for.
+        query = replace(query, context=bool(query.context))
 
-    def best(self, top: int) -> Ranking:
-        return replace(self._rank(options=replace(self._query, top=top)), fits=self._fits)
+    def best(top: int) -> Ranking:
+        options, examples = replace(query, top=top), [one.example for one in good]
+        found = ranking.rank(gallery, comparison, options, examples, bad, mask, words, verify)
+        return replace(found, fits=fits)
+
+    return images, best
 
 
 def _describe_at_once(image: Identified, descriptors: tuple[str, ...]) -> None:

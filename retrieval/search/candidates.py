@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from nearpix.index import neighbours
-from nearpix.index.arrays import Array
+from nearpix.index.arrays import Array, chunks
 from nearpix.index.neighbours import Graph
 from nearpix.retrieval.search.snapshots import VectorSnapshot
 
@@ -15,6 +15,8 @@ SCANS_BEFORE_GRAPH = 24
 GRAPH_SHARE = 0.005
 # Under a filter, the graph is asked for this much more than should leave enough.
 _FILTER_MARGIN = 1.2
+# Under this share of the rows, fetching just those is quicker than scanning all.
+GATHER_SHARE = 0.25
 
 
 class Candidates:
@@ -41,6 +43,10 @@ class Candidates:
             rows = rows if allowed is None else rows[allowed[rows]]
             if len(rows) >= count:
                 return np.sort(rows[:count])
+        if allowed is not None and available < GATHER_SHARE * total:
+            rows = np.flatnonzero(allowed)
+            cosines = [self._snapshot.vectors(some) @ vector for some in chunks(rows)]
+            return np.sort(rows[neighbours.highest(np.concatenate(cosines)[None], count)[0]])
         return np.sort(neighbours.scan(self._snapshot.vectors(), vector[None], count, allowed)[0])
 
     def _loaded(self) -> Graph:

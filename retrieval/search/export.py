@@ -12,10 +12,14 @@ import numpy as np
 from nearpix.index import files, parquet
 from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import NearpixError, UsageError
+from nearpix.index.facts import TEXTS
 from nearpix.retrieval.measures.spaces import Space
+from nearpix.retrieval.search import filters
+from nearpix.retrieval.search.queries import Filter
 from nearpix.retrieval.search.stored import StoredImages
 
 _FACTS = ("sha256", "size", "width", "height")
+_METADATA = ("taken", "latitude", "longitude", *TEXTS)
 _COLUMNS = {
     ".npz": {"path", *_FACTS, "vector"},
     ".parquet": {"path", "path_bytes", *_FACTS, "vector"},
@@ -30,20 +34,28 @@ class Vectors:
     vectors: Array
 
 
-def vectors(images: StoredImages, space: Space) -> Vectors:
-    return Vectors(images.paths.every(), _of_each_file(images, space))
+def vectors(images: StoredImages, space: Space, wanted: Filter) -> Vectors:
+    chosen, paths = filters.passing_files(images, wanted), images.paths.every()
+    return Vectors([paths[file] for file in chosen], _of_files(images, space, chosen))
 
 
-def export(images: StoredImages, space: Space, out: Path) -> int:
+def export(images: StoredImages, space: Space, wanted: Filter, out: Path) -> int:
     """Write Parquet or NPZ, by the suffix of `out`. Returns the number of files."""
     _check_target(out)
-    facts = images.catalogue.file_facts()
-    present = {path: file for file, path in enumerate(images.paths.raw()) if path in facts}
+    facts, paths = images.catalogue.file_facts(), images.paths.raw()
+    passing = filters.passing_files(images, wanted).tolist()
+    present = {paths[file]: file for file in passing if paths[file] in facts}
     if not present:
-        raise NearpixError("the index has no images to export")
-    values = _of_each_file(images, space)[list(present.values())]
+        raise NearpixError(
+            f"the index has no images{' that pass the filters' * wanted.is_narrowed}"
+        )
+    chosen = np.array(list(present.values()))
+    values, known = _of_files(images, space, chosen), images.snapshot.facts
     rows = (facts[path][1:] for path in present)
     columns = dict(zip(_FACTS, map(np.array, zip(*rows, strict=True)), strict=True))
+    columns |= {name: known[name][chosen] for name in _METADATA}
+    columns |= {name: np.array(known.texts[name])[columns[name]] for name in TEXTS}
+    columns["taken"] = columns["taken"].view("datetime64[s]").astype("datetime64[us]")
     with files.replacing(out.absolute()) as draft:
         if out.suffix.lower() == ".npz":
             with open(draft, "wb") as file:
@@ -53,13 +65,15 @@ def export(images: StoredImages, space: Space, out: Path) -> int:
             # Parquet's text must be UTF-8, so `path_bytes` keeps each name exactly.
             texts = np.array([path.decode(errors="backslashreplace") for path in present], object)
             names = {"path": texts, "path_bytes": np.array(list(present), object)}
-            columns["sha256"] = columns["sha256"].astype(object)
+            for name in ("sha256", *TEXTS):
+                columns[name] = np.array([text or None for text in columns[name].tolist()], object)
             parquet.write(draft, names | columns, values)
     return len(present)
 
 
-def _of_each_file(images: StoredImages, space: Space) -> Array:
-    rows, result = images.paths.rows, np.empty((0, 0), np.float32)
+def _of_files(images: StoredImages, space: Space, chosen: Array) -> Array:
+    """A file with several items has the vector of its first."""
+    rows, result = images.paths.rows[chosen], np.empty((0, 0), np.float32)
     for some in chunks(np.argsort(rows, kind="stable")):
         found = space.vectors(partial(images.read, rows[some]))
         if not result.size:
@@ -82,5 +96,5 @@ def _check_target(out: Path) -> None:
     else:
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(out) as arrays:
             columns = [name.removesuffix(".npy") for name in arrays.namelist()]
-    if set(columns) != _COLUMNS[suffix]:
+    if set(columns) - set(_METADATA) != _COLUMNS[suffix]:
         raise NearpixError(f"{out} exists and is no export of nearpix's; choose another name")

@@ -10,6 +10,7 @@ import numpy as np
 
 from nearpix.index import neighbours
 from nearpix.index.arrays import Array, chunks
+from nearpix.index.facts import FactTable
 from nearpix.index.neighbours import Graph
 from nearpix.index.paths import PathTable
 from nearpix.index.records import Listing
@@ -56,6 +57,9 @@ def update(
     first_rows = np.empty(len(listing.ids), np.int32)
     first_rows[rows[listing.ids]] = rows[listing.contents]
     PathTable.write(draft, listing.paths, rows[listing.file_contents], first_rows)
+    by_row = np.argsort(rows[listing.ids])
+    of_rows = {name: values[by_row] for name, values in listing.item_facts.items()}
+    FactTable.write(draft, {**listing.file_facts, **of_rows})
     return replace(origin, fitted=fitted, changed=changed).publish(draft)
 
 

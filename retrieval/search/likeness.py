@@ -54,9 +54,10 @@ class Likeness:
         return unit((self._vectors + self._positions)[: self._good].sum(axis=0))
 
     def nearest(self, count: int, allowed: Array | None) -> Array:
-        """The rows whose vectors are nearest to the query's, best first."""
+        """The allowed rows among those whose vectors are nearest to the query's, best first."""
         snapshot, vector = self._gallery.snapshot, self._vectors[0]
-        rows = self._gallery.candidates.nearest(vector, count, allowed, self._use_graph)
+        rows = self._gallery.candidates.nearest(vector, count, None, self._use_graph)
+        rows = rows if allowed is None else rows[allowed[rows]]
         return np.asarray(rows[np.lexsort((snapshot.keys[rows], -snapshot.vectors(rows) @ vector))])
 
     def follow(self, verified: Array, strengths: Array, allowed: Array | None) -> Array:

@@ -48,8 +48,6 @@ class Located(Result):
     """Each outline is the corners of a shared part, in the pixels of the upright result."""
 
     outlines: list[Outline]
-    width: int
-    height: int
 
 
 def locate(
@@ -82,9 +80,7 @@ def locate(
     for result in results.best(snapshot, rows, nearness, nearness, mask.files, options, example):
         image, seen = found[gallery.source.row_of(result.image)]
         outlines = [geometry.in_pixels(one.outline, image.width, image.height) for one in seen]
-        located.append(
-            Located(**vars(result), outlines=outlines, width=image.width, height=image.height)
-        )
+        located.append(Located(**vars(result), outlines=outlines))
     return located
 
 

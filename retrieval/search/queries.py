@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.measures.comparison import Comparison
 from nearpix.retrieval.measures.probe_sets import LEARNED
+from nearpix.retrieval.search import conditions
 from nearpix.retrieval.sources.decoding import Box
 from nearpix.retrieval.sources.items import Source
 
@@ -28,11 +29,39 @@ class Filter:
 
     Args:
         under: Only those below this folder.
+        date: Taken in this year, month or day, or in FIRST..LAST with both ends included.
+        camera: Taken with a camera that has all these words in its name.
+        near: Taken within KM of a position, as "LAT,LON[,KM]" or as numbers. Default: 5 km.
+        place: Taken in this town, city, US state or country.
+        kind: photo, video, page or slice.
         label: Only those that `classify` gave this class.
+        where: An SQL condition on the catalogue's view `facts`. Never pass a stranger's text.
     """
 
     under: str | os.PathLike[str] | None = None
+    date: str | int | None = None
+    camera: str | None = None
+    near: str | Sequence[float] | None = None
+    place: str | None = None
+    kind: str | None = None
     label: str | None = None
+    where: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.date is not None:
+            conditions.period(str(self.date))
+        if self.near is not None:
+            conditions.circle(self.near)
+        if self.kind not in (None, *conditions.KINDS):
+            raise UsageError(f"unknown kind {self.kind!r}; use: {', '.join(conditions.KINDS)}")
+        for name in ("camera", "place", "where"):
+            if (text := getattr(self, name)) is not None and not any(map(str.isalnum, text)):
+                raise UsageError(f"--{name} needs some words, not {text!r}")
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether any part of the filter is set."""
+        return any(getattr(self, one.name) is not None for one in fields(Filter))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +97,7 @@ class Options(Filter):
     use_graph: bool | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name, count in (("top", self.top), ("candidates", self.candidates)):
             if count is not None and count < 1:
                 raise UsageError(f"{name} must be 1 or more, not {count}")
@@ -83,6 +113,8 @@ class Options(Filter):
 @dataclass(frozen=True, eq=False)
 class Query(Options):
     """What to search for. It also takes the arguments of `Options` and `Filter`.
+
+    With filters alone, it lists what passes them by date.
 
     Args:
         image: A path, a file's bytes, an array, a Pillow image or a description.
@@ -104,8 +136,10 @@ class Query(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.image is None:
-            if self.text is None:
-                raise UsageError("name an image to search for, or give words with --text")
+            if self.text is None and (
+                self.unwanted or self.also or self.unlike or not self.is_narrowed
+            ):
+                raise UsageError("name an image, give words with --text, or use filters alone")
             for name in ("box", "measure", "epsilon"):
                 if getattr(self, name) is not None and (name == "box" or not self.also):
                     raise UsageError(f"--{name} needs an image to search for")

@@ -45,7 +45,7 @@ def rank(
     snapshot, (files, allowed) = gallery.snapshot, mask or Mask()
     likeness = Likeness(gallery, comparison, options, good, bad)
     if not len(snapshot) or (allowed is not None and not allowed.any()):
-        return Ranking(snapshot.paths, *np.empty((4, 0), int))
+        return Ranking(snapshot, *np.empty((4, 0), int))
     verified, reached, strengths = np.empty(0, int), np.empty(0, int), np.empty(0)
     if verify is not None:
         verified, strengths = verify(likeness.nearest(CANDIDATES_FOR_GEOMETRY, allowed), allowed)

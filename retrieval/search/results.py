@@ -1,14 +1,14 @@
 """What a search answers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import overload
 
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.index.paths import PathTable
 from nearpix.retrieval.search.gallery import Example
 from nearpix.retrieval.search.queries import Options
 from nearpix.retrieval.search.snapshots import VectorSnapshot
@@ -16,13 +16,25 @@ from nearpix.retrieval.search.snapshots import VectorSnapshot
 
 @dataclass(frozen=True)
 class Result:
-    """`nearness` depends on the two images alone. `score` set the order. `image` is its id."""
+    """`nearness` depends on the two images alone. `score` set the order. `image` is its id.
+
+    `page`, from 1, or `seconds` says where in its file it lies. None is unknown.
+    """
 
     path: Path
     nearness: float
     score: float
     image: int
-    copies: tuple[Path, ...] = field(default=(), kw_only=True)
+    _: KW_ONLY
+    width: int = 0
+    height: int = 0
+    kind: str = "photo"
+    taken: datetime | None = None
+    camera: str | None = None
+    place: str | None = None
+    page: int | None = None
+    seconds: float | None = None
+    copies: tuple[Path, ...] = ()
     """The other results that were folded into this one."""
 
 
@@ -30,7 +42,7 @@ class Result:
 class Ranking(Sequence[Result]):
     """Results, best first. The arrays give the same without making an object for each."""
 
-    paths: PathTable
+    snapshot: VectorSnapshot
     files: Array
     nearness: Array
     scores: Array
@@ -49,13 +61,20 @@ class Ranking(Sequence[Result]):
     def __getitem__(self, at: int | slice) -> Result | list[Result]:
         if isinstance(at, slice):
             return [self[place] for place in range(len(self))[at]]
+        (row,) = self.snapshot.rows_of(self.images[[at]])
         return Result(
-            self.paths.path(self.files[at]),
+            self.snapshot.paths.path(self.files[at]),
             float(self.nearness[at]),
             float(self.scores[at]),
             int(self.images[at]),
             copies=self.copies[at] if self.copies else (),
+            **self.snapshot.facts.of(self.files[at], row),
         )
+
+    def only(self, places: Array | slice) -> "Ranking":
+        """Only the results at these places."""
+        files, nearness, scores = self.files[places], self.nearness[places], self.scores[places]
+        return Ranking(self.snapshot, files, nearness, scores, self.images[places], fits=self.fits)
 
     def __iter__(self) -> Iterator[Result]:
         return (self[place] for place in range(len(self)))
@@ -88,4 +107,11 @@ def best(
     order = order[np.sort(np.unique(files[order], return_index=True)[1])][: options.top]
     places = places[order]
     images = snapshot.ids[rows[places]]
-    return Ranking(snapshot.paths, files[order], nearness[places], scores[places], images)
+    return Ranking(snapshot, files[order], nearness[places], scores[places], images)
+
+
+def by_date(snapshot: VectorSnapshot, files: Array) -> Ranking:
+    """These files at their first items, the oldest first, and then those with no date."""
+    files = files[np.argsort(snapshot.facts["taken"].view("datetime64[s]")[files], kind="stable")]
+    ones = np.ones(len(files))
+    return Ranking(snapshot, files, ones, ones, snapshot.ids[snapshot.paths.rows[files]])

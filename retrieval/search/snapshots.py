@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.index.facts import FactTable
 from nearpix.index.paths import PathTable
 from nearpix.index.records import Header
 from nearpix.index.snapshot import Draft, Snapshot
@@ -15,7 +16,7 @@ from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.search.projection import Projection
 
 # Raise it when a snapshot's arrays change in layout or meaning. Older ones are then rebuilt.
-LAYOUT_VERSION = 3
+LAYOUT_VERSION = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class VectorSnapshot:
         self.ids: Array = arrays["ids"]
         self.keys: Array = arrays["keys"]
         """For each row, 64 bits that follow from its content. They break ties."""
-        self.paths = PathTable(arrays)
+        self.paths, self.facts = PathTable(arrays), FactTable(arrays)
 
     def __len__(self) -> int:
         return len(self.ids)

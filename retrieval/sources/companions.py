@@ -34,14 +34,14 @@ class Companions:
         """
         if path.parent not in self._folders:
             self._folders[path.parent] = _companions_by_stem(path.parent)
-        by_stem, name = self._folders[path.parent], _comparable(path.name)
+        by_stem, name = self._folders[path.parent], comparable(path.name)
         found = {file for stem in _companion_stems(name) for file in by_stem.get(stem, ())}
         for stem in _takeout_stems(name):
             found.update(file for file in by_stem.get(stem, ()) if file.suffix.lower() == ".json")
         return sorted(found - {path})
 
 
-def _comparable(name: str) -> str:
+def comparable(name: str) -> str:
     """Without case, with accents composed, and without what tells a Pixel's RAW from its JPEG."""
     name = unicodedata.normalize("NFC", name.casefold())
     return re.sub(r"\.raw-\d\d(\.mp)?\.(cover|original)\b", "", name)
@@ -50,7 +50,7 @@ def _comparable(name: str) -> str:
 def _companions_by_stem(folder: Path) -> dict[str, list[Path]]:
     by_stem = defaultdict(list)
     for name in os.listdir(folder):
-        stem, suffix = os.path.splitext(_comparable(name))
+        stem, suffix = os.path.splitext(comparable(name))
         if suffix in COMPANION_SUFFIXES:
             by_stem[stem].append(folder / name)
     return by_stem

@@ -33,7 +33,11 @@ _NAMESPACES = {
 
 def of_tags(exif: Image.Exif | None = None, xmp: bytes | str | None = None) -> Metadata:
     """What EXIF says, and XMP where that is silent. A broken block says nothing."""
-    readings: list[Callable[[], Metadata]] = [lambda: _of_exif(exif), lambda: of_xmp(xmp or b"")]
+    readings: list[Callable[[], Metadata]] = [lambda: _of_exif(exif)]
+    if xmp:  # Within a file it is UTF-8, and may be padded with NULs.
+        readings.append(
+            lambda: of_xmp((xmp.encode() if isinstance(xmp, str) else xmp).strip(b"\0"))
+        )
     found = Metadata()
     for reading in readings:
         with suppress(Exception):  # A viewer shows a photo whose tags are broken in any way.
@@ -142,10 +146,7 @@ def _exif_position(gps: Mapping[int, Any]) -> tuple[float, float] | tuple[None, 
 def _xmp_values(packet: bytes | str) -> dict[str, list[str]]:
     """By prefix and name, the values of each property, whether an attribute or an element."""
     values: dict[str, list[str]] = {}
-    packet = packet.strip(b"\0 \r\n\t") if isinstance(packet, bytes) else packet.strip("\0 \r\n\t")
-    if not packet:
-        return values
-    for element in ElementTree.fromstring(packet).iterfind(".//{*}RDF/{*}Description"):
+    for element in ElementTree.fromstring(packet.lstrip()).iterfind(".//{*}RDF/{*}Description"):
         properties = [(tag, [value]) for tag, value in element.attrib.items()]
         properties += [(child.tag, list(child.itertext())) for child in element]
         for tag, texts in properties:

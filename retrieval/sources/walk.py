@@ -27,6 +27,10 @@ Found = tuple[bytes, int, int]
 """A path, its size, and the time of its last change in nanoseconds."""
 
 
+def _has_image_suffix(entry: os.DirEntry[bytes]) -> bool:
+    return b"." in entry.name and entry.name.rpartition(b".")[2].lower() in _IMAGE_ENDINGS
+
+
 @dataclass
 class Walk:
     """One root's walk. `others` are folders that it leaves alone: other roots, and the index."""
@@ -34,6 +38,8 @@ class Walk:
     root: bytes
     others: Sequence[bytes] = ()
     scope: Scope = field(default_factory=Scope)
+    reads: Callable[[os.DirEntry[bytes]], bool] = _has_image_suffix
+    """Which files it gives."""
     unseen: dict[bytes, str] = field(default_factory=dict)
     """Files and folders that may be there but could not be looked at, with the reason."""
     forgotten: list[bytes] = field(default_factory=list)
@@ -47,7 +53,7 @@ class Walk:
         self._excluded = _matcher(self.scope.excludes, self.root)
 
     def files(self) -> Iterator[Found]:
-        """Every image file, once. A linked folder is followed unless a root covers it."""
+        """Every file that it `reads`, once. A linked folder is followed unless a root covers it."""
         visited: set[tuple[int, int]] = set()
         pending, excluded = [self.root], self._excluded
         while pending:
@@ -67,14 +73,13 @@ class Walk:
                 if excluded and excluded(entry.path):
                     self.leaves_some_out = True
                     continue
-                name = entry.name
                 try:
                     if entry.is_dir():
                         if self._enters(entry):
                             folders.append(entry.path)
-                    elif name.rpartition(b".")[2].lower() in _IMAGE_ENDINGS and name[:2] != b"._":
+                    elif entry.name[:2] != b"._" and self.reads(entry):
                         status = entry.stat()
-                        if stat.S_ISREG(status.st_mode) and b"." in name:
+                        if stat.S_ISREG(status.st_mode):
                             yield entry.path, status.st_size, status.st_mtime_ns
                     elif entry.is_symlink() and not os.path.exists(entry.path):
                         self.unseen[entry.path] = ""  # Perhaps a folder on a drive that is away.
@@ -133,7 +138,7 @@ class Walk:
 
 
 def images_in(folder: Path) -> list[Path]:
-    """The image files that an ingest of `folder` would find, sorted."""
+    """The files below `folder` that have the suffix of a still image, sorted."""
     walk = Walk(os.fsencode(folder))
     found = sorted(path for path, _, _ in walk.files())
     if walk.root in walk.unseen:

@@ -1,0 +1,44 @@
+"""The dates and names that cameras of the 1990s wrote into a JPEG, before they wrote EXIF."""
+
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from nearpix.index.records import Metadata
+from nearpix.retrieval.sources import metadata
+
+_CIFF_NAMES, _CIFF_TIME = 0x080A, 0x180E
+_CIFF_HEAPS = (0x2800, 0x3000)
+_CIFF_DEPTH, _CIFF_RECORDS = 3, 24  # More than any camera wrote, and few enough to read at once.
+
+
+def of_segments(segments: Iterable[tuple[str, bytes]]) -> Metadata:
+    """From a JPEG's application segments: Canon's CIFF, or Olympus's and Agfa's picture info."""
+    for name, data in segments:
+        with suppress(struct.error, ValueError, OverflowError, OSError):
+            if name == "APP12" and (match := re.search(rb"\nTimeDate=(\d+)", data)):
+                return Metadata(taken=_clock(int(match[1])))
+            if name == "APP0" and data.startswith(b"II") and data[6:14] == b"HEAPJPGM":
+                records = dict(_ciff_records(data[struct.unpack_from("<I", data, 2)[0] :]))
+                make, _, model = records.get(_CIFF_NAMES, b"").partition(b"\0")
+                (seconds,) = struct.unpack_from("<I", records.get(_CIFF_TIME, bytes(4)))
+                return Metadata(taken=_clock(seconds), camera=metadata.camera(make, model))
+    return Metadata()
+
+
+def _clock(seconds: int) -> datetime | None:
+    """These count from 1970 by the camera's own clock, so no zone applies."""
+    return metadata.date(datetime.fromtimestamp(seconds, UTC))
+
+
+def _ciff_records(heap: bytes, depth: int = _CIFF_DEPTH) -> Iterator[tuple[int, bytes]]:
+    """A heap ends with the offset of its table, whose records may be heaps in turn."""
+    (table,) = struct.unpack("<I", heap[-4:])
+    for place in range(min(struct.unpack_from("<H", heap, table)[0], _CIFF_RECORDS)):
+        tag, size, start = struct.unpack_from("<HII", heap, table + 2 + 10 * place)
+        if tag & 0xF800 in _CIFF_HEAPS and depth > 1:
+            yield from _ciff_records(heap[start : start + size], depth - 1)
+        elif tag in (_CIFF_NAMES, _CIFF_TIME):
+            yield tag, heap[start : start + size]
