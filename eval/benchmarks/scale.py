@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import psutil
@@ -39,6 +39,15 @@ from nearpix.retrieval.settings import Settings
 
 app = typer.Typer()
 FULL_UP_TO = 100_000
+# With the share of the synthetic images that each lets pass.
+FILTERS: list[dict[str, Any]] = [
+    {"kind": "photo"},  # All.
+    {"date": "2005..2014"},  # A half.
+    {"camera": "camera 3"},  # A tenth.
+    {"date": "2019"},  # A twentieth.
+    {"near": "47,10,200"},  # A thirtieth.
+    {"place": "Town 7"},  # A thousandth.
+]
 
 
 @app.command()
@@ -65,6 +74,7 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
                     5,
                 )
                 warm = *_warm_search(archive, queries), *_warm_words(archive, texts)
+                warm += (max(_filter_costs(archive, queries)),)
                 synthetic.write_crops(photos, Path(scratch, "photos/new"), 100)
                 add = timed([NEARPIX, "ingest", "--index", archive.folder])
                 times = (f"{figure:.3g}" for figure in (walk, refresh, add, cold, *warm))
@@ -74,7 +84,7 @@ def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = Non
     markdown(
         (
             header + "cold query s, bare scan ms, warm search ms, candidate recall, same top 20, "
-            "warm words ms, their recall"
+            "warm words ms, their recall, most ms for a filter"
         ).split(", "),
         rows(),
     )
@@ -162,6 +172,15 @@ def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, .
         )
         overlaps.append(np.isin(truth, found))
     return 1000 * scan, 1000 * warm, float(np.mean(recalls)), float(np.mean(overlaps))
+
+
+def _filter_costs(archive: Archive, queries: list[Description]) -> list[float]:
+    """The ms that each of `FILTERS` adds to a warm search."""
+    medians = [
+        statistics.median(seconds(partial(archive.query, q, top=20, **one)) for q in queries[:30])
+        for one in [{}, *FILTERS]
+    ]
+    return [1000 * (median - medians[0]) for median in medians[1:]]
 
 
 def _warm_words(archive: Archive, texts: list[str]) -> tuple[float, float]:

@@ -4,13 +4,14 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 
 from nearpix.index.arrays import Array
-from nearpix.index.records import Change, Content, File, Item, Scope
+from nearpix.index.records import Change, Content, File, Item, Metadata, Scope
 from nearpix.retrieval import Archive
 from nearpix.retrieval.description import DESCRIPTORS
 from nearpix.retrieval.descriptors import learned_classes, word_vectors
@@ -59,7 +60,7 @@ class Mixer:
                 stored["learned"] = summary.tobytes()
                 stored["words"] = word_vectors.packed(words).tobytes()
                 sha256 = hashlib.sha256(stored["learned"]).hexdigest()
-                change.contents.append(Content(number, sha256, READER_VERSION))
+                change.contents.append(Content(number, sha256, READER_VERSION, self._metadata()))
                 change.items.append(Item(number, number, 384, 256))
                 for name, descriptor in DESCRIPTORS.items():
                     # What is left out is stored empty, or an ingest would try to fill it in.
@@ -69,6 +70,17 @@ class Mixer:
                 change.files.append(File(os.fsencode(path), 0, path.stat().st_mtime_ns, number))
             archive.catalogue.commit(change)
         return archive
+
+    def _metadata(self) -> Metadata:
+        """A moment in twenty years, one of ten cameras, and one of a thousand places in Europe."""
+        days, camera, town = self._random.integers((7305, 10, 1000)).tolist()
+        return Metadata(
+            taken=datetime(2005, 1, 1) + timedelta(days),
+            camera=f"Camera {camera}",
+            latitude=40 + town // 50 * 0.75,
+            longitude=town % 50 * 0.5,
+            place=f"Town {town}, Country {town // 50}",
+        )
 
     def _mix(self, count: int) -> tuple[Array, Array, Array]:
         a, b = self._random.integers(len(self._summaries), size=(2, count))
