@@ -32,6 +32,8 @@ _FEW_DIFFERING_PER_AGREEING, _WIDELY_DIFFERING_PER_AGREEING = 0.2, 0.55
 _BLOCK, _HOLE_CELLS = (2, 3), 3  # A block with no inlier is a hole if so many of its cells differ.
 _CENTRE_SIGMA = 0.25  # As a share of an image's width and height.
 _HALF_STRENGTH = 12  # The central evidence that gives a strength of one half.
+# This share of the strength is for showing just what the query does, as a copy and no crop does.
+_FRAMING_SHARE, _FRAMING_POWER = 0.2, 4
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,11 @@ class Match:
         ours = _centrality(self.query.places)[self.fit.ours]
         theirs = _centrality(self.image.places)[self.fit.theirs]
         central = float(self.worths @ (ours * np.sqrt(theirs)))
-        return central / (central + _HALF_STRENGTH)
+        extents = geometry.hull(self.query.places), geometry.hull(self.image.places)
+        shared = geometry.area(geometry.overlap(self.fit.matrix, *extents))
+        larger = max(map(geometry.area, (geometry.warp(self.fit.matrix, extents[0]), extents[1])))
+        framing = min(shared / max(larger, 1e-9), 1) ** _FRAMING_POWER
+        return central / (central + _HALF_STRENGTH) * (1 - _FRAMING_SHARE * (1 - framing))
 
 
 def match(query: Keypoints, image: Keypoints) -> Match | None:
