@@ -56,7 +56,7 @@ def _buffers_a_pixel(image: Any) -> float:
             return 2
         case "GIF":
             return 1
-        case "BMP" | "PPM" if image.tile[0].codec_name in Image.DECODERS:
+        case "BMP" | "PPM" | "QOI" if image.tile[0].codec_name in Image.DECODERS:
             # Run lengths, text and unusual depths are unpacked in Python.
             return 2.2 * _stored_a_pixel(image)
     return 0

@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import numpy as np
+import pyjpegxl
 import pytest
+import still_files
 import tifffile
 from PIL import Image
 from support import drawing
@@ -110,7 +112,32 @@ def test_300_megapixels_of_jpeg_or_png_are_admitted(monkeypatch):
     ],
 )
 def test_the_estimate_covers_the_real_peak(mode, kind, options):
-    script = """
+    estimate, real = peaks(encoded(drawing(0, (2000, 1500)).convert(mode), kind, **options))
+    assert real < estimate < 4 * real
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize("kind", ["tiff", "psd", "jxl", "raw", "dicom"])
+def test_the_estimates_for_other_libraries_cover_their_peaks(kind):
+    rgb = np.asarray(drawing(0, (2000, 1500)))
+    deep = rgb.astype(np.uint16) * 257
+    make = {
+        "tiff": lambda: still_files.tiff(rgb / 255, compression="zlib", rowsperstrip=1500),
+        "psd": lambda: still_files.psd(deep),
+        "jxl": lambda: pyjpegxl.encode_from_numpy(rgb, speed=pyjpegxl.EncoderSpeed.Falcon),
+        "raw": lambda: still_files.dng(rgb),
+        "dicom": lambda: still_files.dicom(deep[..., 0], RescaleSlope=2, RescaleIntercept=1),
+    }
+    libraries = "tifffile, imagecodecs, psd_tools, pyjpegxl, rawpy, pydicom"
+    estimate, real = peaks(make[kind](), libraries)
+    assert real < estimate < 8 * real  # A header does not tell the costliest coding from others.
+
+
+def peaks(data, libraries="PIL"):
+    """The bytes that a decode asks for, and those that it takes."""
+    script = (
+        f"import {libraries}"
+        + """
 import re, sys
 from pathlib import Path
 from PIL import Image
@@ -125,11 +152,8 @@ data, before = sys.stdin.buffer.read(), peak()
 decoding.decode(data)
 print(peak() - before)
 """
-    data = encoded(drawing(0, (2000, 1500)).convert(mode), kind, **options)
-    estimate, real = map(
-        int, subprocess.check_output([sys.executable, "-c", script], input=data).split()
     )
-    assert real < estimate < 4 * real
+    return map(int, subprocess.check_output([sys.executable, "-c", script], input=data).split())
 
 
 def test_threads_wait_only_while_the_budget_is_spent():

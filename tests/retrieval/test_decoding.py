@@ -1,6 +1,5 @@
 """An odd file gives the picture that a viewer shows."""
 
-import io
 import struct
 import subprocess
 import sys
@@ -8,20 +7,17 @@ import warnings
 import zlib
 
 import numpy as np
-import pillow_heif
 import pytest
-import tifffile
 from PIL import Image, ImageCms, ImageDraw
-from support import drawing, photo
+from still_files import CLEAN, GREY, error, saved
+from support import drawing
 
 from nearpix.retrieval import describe
 from nearpix.retrieval.description import DESCRIPTORS
-from nearpix.retrieval.sources import decoding
+from nearpix.retrieval.sources import rendering
 from nearpix.retrieval.sources.decoding import decode
-from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
+from nearpix.retrieval.sources.formats import ImageError
 
-CLEAN = photo("chelsea.png", 200)
-GREY = np.asarray(CLEAN.convert("L"))
 # What a camera stores for each EXIF orientation, given the upright picture.
 STORED = {
     1: lambda a: a,
@@ -33,18 +29,6 @@ STORED = {
     7: lambda a: np.rot90(a, 2).swapaxes(0, 1),
     8: lambda a: np.rot90(a, -1),
 }
-
-
-def saved(image, kind, **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
-
-
-def error(data, expected=CLEAN, name=""):
-    picture = decode(data, name)
-    assert (picture.width, picture.height) == expected.size
-    return np.abs(np.asarray(picture.image, float) - np.asarray(expected.convert("RGB"))).mean()
 
 
 @pytest.mark.parametrize("orientation", STORED)
@@ -68,12 +52,11 @@ def test_cmyk(kind, loss):
     assert error(saved(CLEAN.convert("CMYK"), kind)) <= loss
 
 
-def test_a_colour_profile_is_applied():
-    # sRGB's own profile under another name, with its red and blue primaries exchanged.
+def test_a_colour_profile_is_applied_whatever_its_name():
+    # sRGB's own profile, still so named, with its red and blue primaries exchanged.
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     for old, new in ((b"rXYZ", b"?XYZ"), (b"bXYZ", b"rXYZ"), (b"?XYZ", b"bXYZ")):
         profile = profile.replace(old, new)
-    profile = profile.replace("sRGB".encode("utf-16-be"), "Swap".encode("utf-16-be"))
     swapped = Image.fromarray(np.asarray(CLEAN)[..., ::-1])
     assert error(saved(swapped, "PNG", icc_profile=profile)) < 1
 
@@ -126,41 +109,6 @@ def test_a_wrong_suffix(name, kind):
     assert error(saved(CLEAN, kind), name=name) < 5
 
 
-def heic():
-    file = io.BytesIO()
-    pillow_heif.from_pillow(CLEAN).save(file, quality=90)
-    return file.getvalue()
-
-
-def dng():
-    """A sensor's mosaic of noise, behind a preview that lies on its side."""
-    file, preview = io.BytesIO(), np.rot90(np.asarray(CLEAN))
-    with tifffile.TiffWriter(file) as tiff:
-        tags = [
-            (50706, "B", 4, (1, 4, 0, 0)),
-            (271, "s", 0, "Test"),
-            (272, "s", 0, "Test"),
-            (274, "H", 1, 6),
-        ]
-        tiff.write(preview, subfiletype=1, subifds=1, extratags=tags, metadata=None)
-        mosaic = np.random.default_rng(0).integers(0, 4096, (400, 300), np.uint16)
-        tags = [(33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
-        tiff.write(mosaic, photometric="cfa", extratags=tags, metadata=None)
-    return file.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("make", "name", "module", "extra"),
-    [(heic, "a.jpg", "pillow_heif", "heic"), (dng, "A.DNG", "rawpy", "raw")],
-)
-def test_extras(make, name, module, extra, monkeypatch):
-    data = make()
-    assert error(data, name=name) < 4
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(MissingExtraError, match=rf"pip install '\.\[{extra}\]'"):
-        decode(data, name)
-
-
 @pytest.mark.parametrize("size", [(1, 1), (1, 5000), (5000, 1), (790, 36_000)])
 def test_extreme_shapes_get_every_description(size):
     description = describe(Image.new("RGB", size, "teal"), patch=64)
@@ -177,7 +125,7 @@ def test_a_panorama_of_230_megapixels():
 
 
 def test_reducing_in_bands_leaves_no_seams(monkeypatch):
-    monkeypatch.setattr(decoding, "_BAND_PIXELS", 5000)
+    monkeypatch.setattr(rendering, "_BAND_PIXELS", 5000)
     image = decode(saved(CLEAN.convert("RGBA"), "PNG")).image
     assert image.tobytes() == CLEAN.reduce(CLEAN.width // image.width).tobytes()
 
@@ -238,7 +186,7 @@ def test_past_the_pixel_limit_the_header_is_enough(side):
     [
         (b"", "empty"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n", "not an image"),
-        (saved(CLEAN, "PNG")[:900], "damaged"),
+        (saved(CLEAN, "PNG")[:900], "damaged .it is cut short"),
     ],
     ids=["empty", "postscript", "cut short"],
 )
