@@ -14,6 +14,7 @@ from nearpix.retrieval.sources.picture import Picture, Still
 _PROFILE, _VERSION, _EXIF, _XMP = 1039, 1057, 1058, 1060  # Numbers of image resources.
 _HEADER = struct.Struct(">4xH6xHIIHH")
 _BITMAP, _INDEXED, _MULTICHANNEL = 0, 2, 7
+_RAW, _PACKED = b"\0\0", b"\0\1"
 _MODES = {3: "RGB", 4: "CMYK", 9: "LAB"}  # The others are grey.
 _COMPOSING_BYTES_A_PIXEL = 200
 
@@ -22,6 +23,8 @@ def open_still(data: bytes, pixels: int) -> Still:
     """Read the header."""
     version, count, height, width, depth, model = _HEADER.unpack_from(data)
     formats.check_pixels((width, height))
+    if _end(data) > len(data):  # psd-tools would fill in what is missing, and say nothing.
+        raise formats.damaged(formats.CUT_SHORT)
     if version == 1 and depth <= 8 and model != _MULTICHANNEL:
         image: Any = formats.open_image(data)
         resources = {number: content for number, _, content in image.resources}
@@ -37,6 +40,27 @@ def open_still(data: bytes, pixels: int) -> Still:
     stored = (document.image_resources.get(number) for number in (_PROFILE, _VERSION, _EXIF, _XMP))
     resources = {int(one.key): _bytes(one.data) for one in stored if one is not None}
     return _still(lambda _: _by_psd_tools(document, resources, pixels), resources)
+
+
+def _layers_start(data: bytes) -> int:
+    at = _HEADER.size
+    for _ in ("palette", "resources"):
+        at += 4 + int.from_bytes(data[at : at + 4])
+    return at
+
+
+def _end(data: bytes) -> int:
+    """The least length that the file must have. A PSB, version 2, has lengths twice as wide."""
+    version, count, height, width, depth, _ = map(int, _HEADER.unpack_from(data))
+    at = _layers_start(data)
+    at += 4 * version + int.from_bytes(data[at : at + 4 * version]) + 2
+    coding, rows = data[at - 2 : at], count * height
+    if coding == _RAW:
+        return at + rows * -(-width * depth // 8)
+    table_end = at + rows * 2 * version if coding == _PACKED else at
+    if at < table_end <= len(data):
+        return table_end + int(np.frombuffer(data, f">u{2 * version}", rows, at).sum())
+    return table_end
 
 
 def _still(decode: Any, resources: dict[int, bytes]) -> Still:
@@ -70,10 +94,7 @@ def _by_pillow(
 
 def _has_selection_only(data: bytes) -> bool:
     """Whether a fourth channel is a saved selection. A negative count of layers says it is not."""
-    at = _HEADER.size
-    for _ in ("palette", "resources"):
-        at += 4 + int.from_bytes(data[at : at + 4])
-    section, layers, count = struct.unpack_from(">IIh", data, at)
+    section, layers, count = struct.unpack_from(">IIh", data, _layers_start(data))
     return not (section and layers and count < 0)
 
 

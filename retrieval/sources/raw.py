@@ -16,6 +16,7 @@ _SHORTEST_PREVIEW = 640
 _SAME_SHAPE = 0.97  # Previews lack a few of the sensor's edge pixels.
 _EXIF_ORIENTATIONS = (1, 2, 4, 3, 5, 8, 6, 7)  # By LibRaw's code.
 _BYTES_A_PHOTOSITE = 20  # Of a linear DNG. A mosaic takes less.
+_UNREAD = "the RAW is damaged or cut short, or of a kind that LibRaw does not know"
 _CR3_HEADER_BYTES = 1 << 18
 
 
@@ -31,7 +32,7 @@ def open_still(data: bytes, pixels: int) -> Still:
                 is_jpeg = isinstance(found, bytes)
                 preview = formats.open_image(found) if is_jpeg else Image.fromarray(found)
     except rawpy.LibRawError as error:
-        raise ImageError("not a camera RAW that LibRaw knows, or it is cut short") from error
+        raise ImageError(_UNREAD) from error
     tags = _own_tags(data) + ([rendering.tags(preview)] if preview else [])
     sensor = sizes.width, sizes.height
 
@@ -39,7 +40,10 @@ def open_still(data: bytes, pixels: int) -> Still:
         if preview is None or max(preview.size) < min(_SHORTEST_PREVIEW, max(sensor) / 2):
             try:
                 return _sized(_developed(rawpy, data, sizes, pixels), sensor)
-            except (rawpy.LibRawError, ImageError):
+            except rawpy.LibRawError as error:
+                if preview is None:
+                    raise ImageError(_UNREAD) from error
+            except ImageError:  # It is over a limit.
                 if preview is None:
                     raise
         # Most previews do not say how the camera was held.

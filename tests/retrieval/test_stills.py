@@ -78,11 +78,12 @@ def test_which_jpegs_are_cut_short(progressive):
         assert read(whole + trailer)[2] == []
 
 
-@pytest.mark.parametrize("kind", ["PNG", "WEBP", "AVIF", "JPEG2000", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "WEBP", "AVIF", "JPEG2000", "TIFF", "PSD", "DNG"])
 def test_other_files_that_are_cut_short(kind):
-    whole = saved(CLEAN, kind)
+    drawn = {"PSD": psd(RGB.astype(np.uint16) * 257), "DNG": dng(RGB)}
+    whole = drawn.get(kind) or saved(CLEAN, kind)
     assert read(whole)[2] == []
-    with pytest.raises(ImageError, match="is cut short"):
+    with pytest.raises(ImageError, match="cut short"):
         read(whole[: len(whole) // 2])
 
 
