@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.sources import shots
+from nearpix.retrieval.sources import colour, shots
 from nearpix.retrieval.sources.decoding import Picture
 
 _UNSPECIFIED = 2
@@ -57,7 +57,8 @@ def _srgb(frame: Any, width: int, height: int) -> Image.Image:
     is_hd = frame.width >= 1280 or frame.height > 576
     matrix = "ITU709" if frame.colorspace == _UNSPECIFIED and is_hd else None
     rgb = frame.reformat(width, height, "rgb24", matrix, interpolation="BICUBIC", threads=1)
-    return Image.fromarray(rgb.to_ndarray())
+    codes = frame.color_primaries, frame.color_trc
+    return colour.srgb(Image.fromarray(rgb.to_ndarray()), None, codes)
 
 
 def _display_signs(frame: Any) -> tuple[int, ...]:

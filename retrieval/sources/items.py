@@ -59,10 +59,12 @@ def picture_at(
         return pdf.page_at(_opener(data), page or 1, pixels)
     if container:
         return video.frame_at(_opener(data), container, seconds or 0, pixels)
-    if seconds and isinstance(data, bytes):
+    data = data if isinstance(data, bytes) else formats.read_file(data)
+    if seconds:
         return animation.frame_at(data, seconds, pixels)
-    found = (one.picture for one in read(data, name, pixels).items if page in (None, one.page))
-    return next(found, None)
+    # The reader of still images can go straight to a page.
+    found = stills.read(data, name, pixels, page) if page else read(data, name, pixels)
+    return next((one.picture for one in found.items), None)
 
 
 def load(image: Source, data: Data | None = None, pixels: int = WORKING_PIXELS) -> Picture:

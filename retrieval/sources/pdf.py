@@ -106,16 +106,24 @@ def _document(file: BinaryIO) -> Any:
     except ImportError:
         raise MissingExtraError("PDF", "pdf") from None
     raw = pypdfium2.raw
-    # PDFium keeps its last error until the next one, so an empty document would take another's.
-    # Loading nothing makes that error a known one.
-    raw.FPDF_LoadMemDocument(b"", 0, None)
     try:
         document = pypdfium2.PdfDocument(file)
     except pypdfium2.PdfiumError as error:
-        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
-            raise ImageError("the PDF is encrypted, and needs a password") from error
-        raise ImageError("the PDF is damaged or cut short, or has no pages") from error
+        raise ImageError(f"the PDF {_fault(file)}") from error
     # With no JavaScript platform in these settings, no build of PDFium runs a script.
     if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
         document.init_forms(raw.FPDF_FORMFILLINFO(version=2))
     return document
+
+
+def _fault(file: BinaryIO) -> str:
+    """Why it did not open. To pypdfium2, a PDF of no pages has the error of an earlier file."""
+    from pypdfium2 import internal, raw
+
+    access, _callback = internal.get_bufreader(file)
+    if document := raw.FPDF_LoadCustomDocument(access, None):
+        raw.FPDF_CloseDocument(document)
+        return "has no pages"
+    if raw.FPDF_GetLastError() in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+        return "is encrypted, and needs a password"
+    return "is damaged or cut short"

@@ -1,10 +1,12 @@
 """Reading a video, with PyAV: which of its frames are decoded, and what it says of itself."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
 from nearpix.index.records import Metadata
@@ -18,9 +20,11 @@ MAX_FRAME_PIXELS = 8192 * 4608
 GLIMPSE_SECONDS = 0.45
 # A key frame decodes alone, but any other needs those before it. So the frames that lie this
 # close before a key frame are never decoded, which in a phone's video is all the others.
-SKIPPED_SECONDS = 1.5
+SKIPPED_SECONDS = 2.1
 _MOST_WAITING_PACKETS, _MOST_WAITING_BYTES = 1000, 64 << 20
 _THREADS = 2
+# Frames of this size are reduced so far that the filter which hides their blocks is not missed.
+_UNFILTERED_PIXELS = 1920 * 1080
 _SHORTFALL_SECONDS = 1.0
 # The file is handed over open, and no protocol is allowed by which to open anything else.
 _SEALED = {"protocol_whitelist": "none", "max_pixels": str(MAX_FRAME_PIXELS)}
@@ -48,9 +52,12 @@ def frame_at(opener: Opener, demuxer: str, seconds: float, pixels: int) -> Pictu
 def _glimpses(opener: Opener, demuxer: str, pixels: int, notes: list[str]) -> Iterator[Glimpse]:
     with _opened(opener, demuxer) as video:
         last, sketcher = None, frames.Sketcher()
-        for frame in video.skim():
+        for frame, after in pairwise(chain(video.skim(), [None])):
+            assert frame is not None
             seconds = video.seconds(frame)
-            if last is None or frame.key_frame or abs(seconds - last) >= GLIMPSE_SECONDS:
+            # In a recording of a screen, the last frame of a quick change may then stay for long.
+            stays = after is None or video.seconds(after) - seconds >= GLIMPSE_SECONDS
+            if last is None or frame.key_frame or stays or abs(seconds - last) >= GLIMPSE_SECONDS:
                 last = seconds
                 picture = partial(frames.picture, frame, video.aspect, pixels)
                 yield Glimpse(max(seconds, 0), sketcher.sketch(frame), picture)
@@ -93,31 +100,45 @@ class _Video:
 
     def skim(self) -> Iterator[Any]:
         """Frames from all through the video, about `SKIPPED_SECONDS` apart at the most."""
+        if self._decoder.width * self._decoder.height >= _UNFILTERED_PIXELS:
+            self._decoder.options = {**self._decoder.options, "skip_loop_filter": "nokey"}
+        for packet, follows_gap in self._worth_decoding():
+            if follows_gap:
+                yield from self._decode(None)
+                self._decoder.flush_buffers()
+            yield from self._decode(packet)
+        yield from self._decode(None)
+
+    def _worth_decoding(self) -> Iterator[tuple[Any, bool]]:
+        """Each packet waits, in case a key frame comes. With it, whether some were skipped."""
         waiting: deque[Any] = deque()
-        size, decoded_at, key_at, gap = 0, -GLIMPSE_SECONDS, -float("inf"), False
+        size, given_at, key_at, gap = 0, -math.inf, -math.inf, False
+
+        def give() -> tuple[Any, bool]:
+            nonlocal size, given_at, gap
+            packet, follows_gap = waiting.popleft(), gap
+            size, given_at, gap = size - packet.size, self.seconds(packet), False
+            return packet, follows_gap
+
         for packet in self._packets():
             now = self.seconds(packet)
-            if packet.is_keyframe:
-                gap, key_at, size = gap or bool(waiting), now, 0
-                waiting.clear()
-            elif key_at - SKIPPED_SECONDS < now < key_at and self.stream.cctx.has_b_frames:
-                continue  # It is shown before its key frame, and may need frames that were skipped.
-            waiting.append(packet)
-            size += packet.size
             while waiting and (
-                (packet.is_keyframe and abs(now - decoded_at) >= GLIMPSE_SECONDS)
-                or abs(now - self.seconds(waiting[0])) > SKIPPED_SECONDS
+                abs(now - self.seconds(waiting[0])) > SKIPPED_SECONDS
                 or len(waiting) > _MOST_WAITING_PACKETS
                 or size > _MOST_WAITING_BYTES
             ):
-                if gap:
-                    yield from self._restart()
-                size, decoded_at, gap = size - waiting[0].size, self.seconds(waiting[0]), False
-                yield from self._decode(waiting.popleft())
-        if gap:
-            yield from self._restart()
-        for packet in (*waiting, None):
-            yield from self._decode(packet)
+                yield give()
+            if packet.is_keyframe:
+                gap, key_at, size = gap or bool(waiting), now, 0
+                waiting.clear()
+            elif key_at - SKIPPED_SECONDS < now < key_at:
+                continue  # It is shown before its key frame, and may need frames that were skipped.
+            waiting.append(packet)
+            size += packet.size
+            if packet.is_keyframe and abs(now - given_at) >= GLIMPSE_SECONDS:
+                yield give()
+        while waiting:
+            yield give()
 
     def find(self, seconds: float, lead: float) -> Any:
         """Seek to `lead` seconds before this moment, and decode up to its frame, or else None."""
@@ -168,11 +189,6 @@ class _Video:
         except av.FFmpegError:
             self.damaged = True
             return []
-
-    def _restart(self) -> list[Any]:
-        held = self._decode(None)
-        self._decoder.flush_buffers()
-        return held
 
 
 @contextmanager
