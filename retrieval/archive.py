@@ -36,7 +36,7 @@ from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Box, Picture
 
 if TYPE_CHECKING:
-    from nearpix.retrieval.duplicates.groups import Group
+    from nearpix.retrieval.duplicates.group import Groups
     from nearpix.retrieval.ingest.run import Progress, Report
     from nearpix.retrieval.recognition.labelling import Classified
     from nearpix.retrieval.recognition.model import Model
@@ -195,13 +195,17 @@ class Archive:
         against: "Archive | None" = None,
         threshold: float | None = None,
         progress: "Progress | None" = None,
-    ) -> list["Group"]:
-        """Disjoint groups of copies, each with the one to keep first.
+        variants: bool = False,
+        prefer: Sequence[Folder] = (),
+    ) -> "Groups":
+        """Groups of identical files, copies and edits, each with the one to keep first.
 
         Args:
             against: Find only the copies here of that archive's images, which are the keepers.
             threshold: The share of its detail that a copy must have. Default: 0.75.
             progress: Is told how many images are done, and how many there are.
+            variants: Also list the pictures that differ somewhere. `against` always does.
+            prefer: Folders whose files are kept before any other, the earlier ones first.
         """
         from nearpix.retrieval.duplicates import groups
 

@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nearpix.index import neighbours
 from nearpix.index.arrays import Array
 from nearpix.index.neighbours import Graph
+from nearpix.retrieval.duplicates.group import Group as Group
+from nearpix.retrieval.duplicates.group import Groups as Groups
 from nearpix.retrieval.matching import copies, views
 from nearpix.retrieval.matching.inverted_file import InvertedFile
 from nearpix.retrieval.matching.views import View
@@ -23,23 +26,6 @@ MOST_CANDIDATES = 24
 # Images with too little detail for keypoints are found by their gists instead.
 MOST_BY_GIST = 8
 LEAST_GIST_COSINE = 0.97
-
-
-@dataclass(frozen=True)
-class Group:
-    """Every path is a copy of `keep`, which comes first. The other lists follow `paths`."""
-
-    paths: list[Path]
-    nearness: list[float]
-    identical: list[bool]
-    images: list[int]
-
-    @property
-    def keep(self) -> Path:
-        return self.paths[0]
-
-    def role(self, place: int) -> str:
-        return ("identical" if self.identical[place] else "copy") if place else "keep"
 
 
 Side = tuple[StoredImages, InvertedFile]
@@ -60,10 +46,10 @@ class _Content:
 
 def find(
     sides: Sequence[Side], threshold: float | None, progress: Callable[[int, int], None]
-) -> list[Group]:
+) -> Groups:
     """With two sides, a group has its keeper on the first, and copies of it from the second."""
     finder, least = _Finder(sides), max(copies.THRESHOLD if threshold is None else threshold, 1e-6)
-    contents = finder.contents
+    contents, facts = finder.contents, [images.catalogue.file_facts() for images, _ in sides]
     linked: dict[int, set[int]] = defaultdict(set)
     asking = [i for i, content in enumerate(contents) if content.side == len(sides) - 1]
     for done, (one, others) in enumerate(finder.candidates(asking), 1):
@@ -89,6 +75,11 @@ def find(
                 nearness,
                 contents[member].key == contents[keeper].key,
                 contents[member].image,
+                "identical" if contents[member].key == contents[keeper].key else "copy",
+                "",
+                None,
+                *facts[contents[member].side][path][1:],
+                None,
             )
             for member, nearness in members.items()
             for path in sorted(
@@ -97,8 +88,10 @@ def find(
             if len(sides) == 1 or member == keeper or contents[member].side
         ]
         if len(files) > 1:
-            groups.append(Group(*map(list, zip(*files, strict=True))))
-    return sorted(groups, key=lambda group: bytes(group.keep))
+            columns: list[Any] = [*map(list, zip(*files, strict=True)), "It has the most pixels."]
+            columns[4][0] = "keep"
+            groups.append(Group(*columns))
+    return Groups(sorted(groups, key=lambda group: bytes(group.keep)))
 
 
 class _Finder:
