@@ -48,6 +48,16 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def flush_folder(folder: Path) -> None:
+    """Wait until a folder's names are on the disk, where the system can say so."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 def _replace(draft: Path, path: Path) -> None:
     deadline = time.monotonic() + REPLACE_PATIENCE_SECONDS
     while True:

@@ -183,7 +183,11 @@ def _by_label(name: str, data: Dataset) -> Iterator[Array]:
     texts = [" ".join(label.replace("_", " ").split()) for label in data.classes]
     if plan := _OURS.get(name):
         archive = _archive(plan, data.root, data.paths)
-        orders = [archive.query(text=text, top=len(data.paths)).files for text in texts]
+        # The index may also hold images that have no class.
+        known = {path: place for place, path in enumerate(data.paths)}
+        places = np.array([known.get(path, -1) for path in archive.paths()])
+        found = (places[archive.query(text=text, top=len(places)).files] for text in texts)
+        orders = [order[order >= 0] for order in found]
     else:
         vectors = baseline.image_vectors(data.paths)[baseline.WORDS_MODEL]
         if _BASELINES[name][1]:

@@ -2,29 +2,31 @@
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from nearpix.index.records import Metadata
 from nearpix.retrieval.sources import metadata
 
+_HEAD_BYTES = 1024
 _CIFF_NAMES, _CIFF_TIME = 0x080A, 0x180E
 _CIFF_HEAPS = (0x2800, 0x3000)
 _CIFF_DEPTH, _CIFF_RECORDS = 3, 24  # More than any camera wrote, and few enough to read at once.
 
 
-def of_segments(segments: Iterable[tuple[str, bytes]]) -> Metadata:
-    """From a JPEG's application segments: Canon's CIFF, or Olympus's and Agfa's picture info."""
-    for name, data in segments:
-        with suppress(struct.error, ValueError, OverflowError, OSError):
-            if name == "APP12" and (match := re.search(rb"\nTimeDate=(\d+)", data)):
-                return Metadata(taken=_clock(int(match[1])))
-            if name == "APP0" and data.startswith(b"II") and data[6:14] == b"HEAPJPGM":
-                records = dict(_ciff_records(data[struct.unpack_from("<I", data, 2)[0] :]))
-                make, _, model = records.get(_CIFF_NAMES, b"").partition(b"\0")
-                (seconds,) = struct.unpack_from("<I", records.get(_CIFF_TIME, bytes(4)))
-                return Metadata(taken=_clock(seconds), camera=metadata.camera(make, model))
+def of_jpeg(data: bytes) -> Metadata:
+    """From the segment that opens the file: Canon's CIFF, or Olympus's and Agfa's picture info."""
+    head = data[:_HEAD_BYTES] if data.startswith(b"\xff\xd8") else b""
+    with suppress(struct.error, ValueError, OverflowError, OSError):
+        if match := re.search(rb"\[picture info\].*?\nTimeDate=(\d+)", head, re.DOTALL):
+            return Metadata(taken=_clock(int(match[1])))
+        if match := re.search(rb"\xff\xe0(..)II(....)HEAPJPGM", head, re.DOTALL):
+            segment = data[match.end(1) : match.start(1) + int.from_bytes(match[1])]
+            records = dict(_ciff_records(segment[int.from_bytes(match[2], "little") :]))
+            make, _, model = records.get(_CIFF_NAMES, b"").partition(b"\0")
+            (seconds,) = struct.unpack_from("<I", records.get(_CIFF_TIME, bytes(4)))
+            return Metadata(taken=_clock(seconds), camera=metadata.camera(make, model))
     return Metadata()
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
-from xml.etree import ElementTree
 
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
@@ -145,6 +144,8 @@ def _exif_position(gps: Mapping[int, Any]) -> tuple[float, float] | tuple[None, 
 
 def _xmp_values(packet: bytes | str) -> dict[str, list[str]]:
     """By prefix and name, the values of each property, whether an attribute or an element."""
+    from xml.etree import ElementTree
+
     values: dict[str, list[str]] = {}
     for element in ElementTree.fromstring(packet.lstrip()).iterfind(".//{*}RDF/{*}Description"):
         properties = [(tag, [value]) for tag, value in element.attrib.items()]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from nearpix.index.records import Metadata
-from nearpix.retrieval.sources import decoding, formats, metadata
+from nearpix.retrieval.sources import decoding, early_cameras, formats, metadata
 from nearpix.retrieval.sources.formats import MAX_PAGES, ImageError, MissingExtraError
 from nearpix.retrieval.sources.picture import Still
 from nearpix.retrieval.sources.reading import Decoded, Reading
@@ -24,6 +24,7 @@ def read(data: bytes, name: str, pixels: int, page: int | None = None) -> Readin
     if page is not None and not 1 <= page <= still.pages:
         raise ImageError(f"there is no page {page}: the last is {still.pages}")
     known = reduce(metadata.merged, (metadata.of_tags(*tags) for tags in still.tags), Metadata())
+    known = metadata.merged(known, early_cameras.of_jpeg(data))
     notes = [formats.CUT_SHORT] if still.cut_short or formats.is_cut_short(data) else []
     if page is None and still.pages > MAX_PAGES:
         notes.append(f"only its first {MAX_PAGES} {still.kind}s were read, which is the limit")

@@ -23,6 +23,9 @@ _PASSED_OVER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 
+MOVED_RECORD = "nearpix-moved.jsonl"
+"""It marks a folder of duplicates that were moved away. They must never come to be keepers."""
+
 Found = tuple[bytes, int, int]
 """A path, its size, and the time of its last change in nanoseconds."""
 
@@ -119,6 +122,9 @@ class Walk:
 
     def _enters(self, entry: os.DirEntry[bytes]) -> bool:
         if _PASSED_OVER.fullmatch(entry.name):
+            return False
+        if os.path.exists(os.path.join(entry.path, MOVED_RECORD.encode())):
+            self.leaves_some_out = True
             return False
         if entry.path in self.others:
             self.leaves_some_out |= not Catalogue(Path(os.fsdecode(entry.path))).exists()

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,8 +15,7 @@ from support import draw_files
 
 from nearpix.retrieval import Archive
 from nearpix.retrieval.duplicates.aliases import FileSet, Identity, may_be_aliases
-from nearpix.retrieval.duplicates.extras import extras
-from nearpix.retrieval.duplicates.groups import Group
+from nearpix.retrieval.duplicates.extras import digest, extras
 from nearpix.retrieval.sources.companions import Companions
 
 SECOND = 10**9
@@ -24,8 +24,8 @@ LONG = "a photo with a name that is too long for Takeout to keep"
 
 
 def listed(*paths, others=()):
-    count = len(paths)
-    group = Group(list(paths), [1.0] * count, [True] * count, [0] * count)
+    kinds, hashes = ["keep"] + ["identical"] * (len(paths) - 1), [digest(paths[0])] * len(paths)
+    group = SimpleNamespace(keep=paths[0], paths=paths, kinds=kinds, sha256s=hashes)
     return list(extras([group], [*paths, *others]))
 
 
