@@ -63,8 +63,13 @@ def test_links_lead_somewhere():
             assert (file.parent / target).exists(), (file.name, target)
 
 
-@pytest.mark.parametrize("name", ["getting-started.md", "commands.md", "evaluation.md"])
+@pytest.mark.parametrize(
+    "name", ["getting-started.md", "commands.md", "evaluation.md", "metadata.md", "duplicates.md"]
+)
 def test_the_shell_examples(desk, cli, name):
+    if name in ("metadata.md", "duplicates.md"):
+        shutil.copy("a.jpg", "photos/again.jpg")
+        Archive().ingest("photos", probes="classic")
     for line in "".join(blocks(name, "sh")).splitlines():
         run = cli(*shlex.split(line)[1:])
         assert run.code == 0, (line, run.err)

@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from nearpix.index.records import Metadata
 from nearpix.retrieval.sources import metadata
 
-_HEAD_BYTES = 1024
+_HEAD_BYTES = 8192  # A small preview may come first.
 _CIFF_NAMES, _CIFF_TIME = 0x080A, 0x180E
 _CIFF_HEAPS = (0x2800, 0x3000)
 _CIFF_DEPTH, _CIFF_RECORDS = 3, 24  # More than any camera wrote, and few enough to read at once.
 
 
 def of_jpeg(data: bytes) -> Metadata:
-    """From the segment that opens the file: Canon's CIFF, or Olympus's and Agfa's picture info."""
+    """From a segment near its start: Canon's CIFF, or Olympus's and Agfa's picture info."""
     head = data[:_HEAD_BYTES] if data.startswith(b"\xff\xd8") else b""
     with suppress(struct.error, ValueError, OverflowError, OSError):
         if match := re.search(rb"\[picture info\].*?\nTimeDate=(\d+)", head, re.DOTALL):
