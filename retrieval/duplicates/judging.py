@@ -1,0 +1,223 @@
+"""What one file is to another that looks like it, and which of the two to keep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from nearpix.retrieval.duplicates import detail, overlay, traits
+from nearpix.retrieval.duplicates.comparison import Comparison
+from nearpix.retrieval.duplicates.examined import Examined, examine
+
+__all__ = ["Examined", "Verdict", "better", "examine", "kind"]
+
+_MOST_SQUEEZE = 0.01  # Besides what rounding a side to whole pixels does.
+_SOFTENED = 0.9  # A blur of this many pixels is no side effect of saving a file.
+_ONE_PLACE = 0.05  # As a share of the picture.
+_CLEARLY_BUSIER = 0.1
+_LESS_COMPRESSED = 0.8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a file is to its keeper.
+
+    Attributes:
+        kind: "copy", "edit" or "variant".
+        how: A few plain words, such as "smaller" or "cropped, grey".
+        box: Where a variant differs most, if that is known: left, top, width and height, as
+            shares of its own width and height.
+    """
+
+    kind: str
+    how: str
+    box: tuple[float, float, float, float] | None = None
+
+
+def kind(keeper: Examined, other: Examined) -> Verdict:
+    """Whether `other` is a copy of `keeper`, an edit of it, or a variant. In doubt, a variant."""
+    ours, theirs = keeper.traits, other.traits
+    if ours.parts or theirs.parts:
+        return Verdict("variant", "may differ in other frames or pages")
+    if traits.are_other_shots(ours, theirs):
+        return Verdict("variant", "another shot")
+    if (pair := _compared(keeper, other)) is None or (content := pair.content) is None:
+        return Verdict("variant", "does not line up")
+    found = content.difference
+    if found.excess > 1:
+        left, top, right, bottom = (round(edge, 4) for edge in found.edges)
+        where = "one place" if found.spread < _ONE_PLACE else "many places"
+        box = left, top, round(right - left, 4), round(bottom - top, 4)
+        return Verdict("variant", f"differs in {where}", box)
+    if content.other_grain:
+        return Verdict("variant", "another shot")
+    if more := next(_lacks(pair), None):
+        return Verdict("variant", more)
+    made_grey = theirs.grey and not ours.grey
+    is_softened = found.blur > _SOFTENED and pair.zoom > 1 / detail.LARGER and pair.zoom < 1.5
+    edits = {
+        "cropped": pair.reverse.margins.any() and not theirs.cut_short,
+        "bordered": pair.bordered,
+        "grey": made_grey,
+        "toned": content.toned and not made_grey,
+        "softened": is_softened and not theirs.cut_short,
+        "may hold layers": theirs.layered,
+        # Only the RAW's preview was seen, which cannot vouch for finer retouching.
+        "developed": ours.raw and other.luma.size > 1.5 * keeper.luma.size,
+    }
+    if any(edits.values()):
+        return Verdict("edit", ", ".join(name for name, made in edits.items() if made))
+    changes = {
+        "cut short": theirs.cut_short,
+        "smaller": pair.zoom > detail.LARGER,
+        "enlarged": pair.zoom < 1 / detail.LARGER,
+        "turned": min(pair.matrix[0, 0], pair.matrix[1, 1]) < 0.5 and not theirs.cut_short,
+    }
+    return Verdict(
+        "copy", ", ".join(name for name, made in changes.items() if made) or "saved again"
+    )
+
+
+def _lacks(pair: Comparison) -> Iterator[str]:
+    """What `other` has and `keeper` lacks, although they agree on all that they share."""
+    ours, theirs = pair.keeper.traits, pair.other.traits
+    if _is_squeezed(pair):
+        yield "squeezed"
+    if pair.margins.any() and not (pair.bordered and _is_framed(pair)):
+        yield "shows more"
+    if theirs.raw:
+        yield "a RAW"
+    if ours.grey and not theirs.grey:
+        yield "has colour"
+    if theirs.transparent and not ours.transparent:
+        yield "has transparency"
+    if theirs.deep and not ours.deep:
+        yield "has more depth"
+    if ours.palette and not (theirs.palette or theirs.grey) and _has_many_colours(pair.other):
+        yield "has more colours"
+    if pair.zoom < detail.LARGER and not ours.raw and pair.finer < 0:
+        yield "has more detail"
+
+
+def _has_many_colours(one: Examined) -> bool:
+    return len(np.unique(one.rgb[::4, ::4] @ np.array([1 << 16, 1 << 8, 1]))) > 256
+
+
+def _is_squeezed(pair: Comparison) -> bool:
+    rounding = 1.5 / min(*pair.keeper.size, *pair.other.size)
+    return overlay.squeeze(pair.keeper, pair.other, pair.matrix) > _MOST_SQUEEZE + rounding
+
+
+def _is_framed(pair: Comparison) -> bool:
+    """Not so if it gains on one side what it loses on the other, as when the moon has moved."""
+    left, top, right, bottom = pair.margins > 0
+    return bool((left and right) or (top and bottom) or not pair.reverse.margins.any())
+
+
+def better(a: Examined, b: Examined) -> tuple[int, str]:
+    """+1 if `a` is the one to keep, −1 if `b` is, or 0 if they are equals, and the reason."""
+    sign, reason = next(((s, why) for s, why in _merits(a, b) if s), (0, "they are equals"))
+    if sign and not (a.traits.cut_short or b.traits.cut_short or a.traits.raw or b.traits.raw):
+        winner, loser = (a, b)[::sign]
+        if winner.traits.camera <= loser.traits.camera and _is_marked(winner, loser):
+            return -sign, "the other has a mark or a caption on it"
+    elif not sign and (sign := _is_marked(b, a) - _is_marked(a, b)):
+        return sign, "the other has a mark or a caption on it"
+    return sign, reason
+
+
+def _is_marked(one: Examined, clean: Examined) -> bool:
+    """Whether `one` differs by having more drawn on it, and has no more detail to make up."""
+    pair = _compared(one, clean)
+    if pair is None or pair.zoom > 1.5 or pair.content is None:
+        return False
+    found = pair.content.difference
+    return found.excess > 1 and found.busier < -_CLEARLY_BUSIER
+
+
+def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
+    """From the weightiest: +1 where `a` is the better, −1 where `b` is, and what to say of it."""
+    x, y = a.traits, b.traits
+    yield y.cut_short - x.cut_short, "it is whole, and the other is cut short"
+    yield x.raw - y.raw, "it is the RAW"
+    camera = x.camera - y.camera, "it has the camera's tags"
+    colour = y.grey - x.grey, "it has colour, and the other is grey"
+    sharper = _sign(x.sharpness - y.sharpness), "it is sharper"
+    larger = _sign(x.pixels - y.pixels), "it has more pixels"
+    if traits.are_other_shots(x, y):
+        yield sharper
+    if (pair := _compared(a, b)) is None:
+        yield from (camera, colour, larger, sharper)
+        return
+    border = _has_border(pair) - _has_border(pair.reverse)
+    wider = 0 if border else int(pair.reverse.margins.any()) - int(pair.margins.any())
+    same_size = 1 / detail.LARGER < pair.zoom < detail.LARGER
+    source = 0
+    if same_size:
+        source = detail.is_source(a, b, pair.reverse.matrix) - detail.is_source(b, a, pair.matrix)
+    finer = 0 if source and pair.finer != source else pair.finer
+    # A thumbnail or a crop may carry the camera's tags, but the other was not made from it.
+    if -camera[0] not in (wider, finer, colour[0]):
+        yield camera
+    yield wider, "it shows the whole picture, and the other is cropped"
+    is_enlarged = not same_size and finer != _sign(pair.zoom - 1)
+    yield finer, "the other is an enlargement" if is_enlarged else "it has more real detail"
+    yield colour
+    yield border, "it has no border"
+    yield x.transparent - y.transparent, "it has transparency"
+    yield x.deep - y.deep, "it has more than 8 bits of depth"
+    yield y.palette - x.palette, "the other is limited to a palette"
+    yield source, "the other was made from it"
+    yield _fuller_tones(pair), "it has the fuller range of tones"
+    low, high = sorted((x.compression, y.compression))
+    if low < _LESS_COMPRESSED * high:
+        yield _sign(y.compression - x.compression), "it is less compressed"
+    if not same_size:
+        yield larger
+
+
+def _has_border(pair: Comparison) -> int:
+    """Whether `other` has a border. If not, `keeper` was cut from a plain ground."""
+    if not pair.bordered:
+        return 0
+    left, top, right, bottom = pair.margins
+    is_even = max(abs(left - right), abs(top - bottom)) < 0.01
+    shared = overlay.shared_edges(pair.keeper, pair.other, pair.matrix)
+    return int(is_even or np.allclose(pair.other.inside_border, shared, atol=0.02))
+
+
+def _fuller_tones(pair: Comparison) -> int:
+    """Of a toned pair, the one that is less clipped, or else the one with more contrast."""
+    if pair.content is None or not pair.content.toned:
+        return 0
+    small = [one.resized((128, 128)) for one in (pair.keeper, pair.other)]
+    ours, theirs = (float(np.mean((rgb < 3) | (rgb > 252))) for rgb in small)
+    spread = float(small[0].std() - small[1].std())
+    # Clipping also goes when a picture is dimmed, but then its extremes go too.
+    reach = [int(rgb.max()) - int(rgb.min()) for rgb in small]
+    if abs(ours - theirs) > 0.005 and abs(reach[0] - reach[1]) < 12:
+        return _sign(theirs - ours)
+    return _sign(spread)
+
+
+def _sign(value: float) -> int:
+    return int(np.sign(value))
+
+
+def _compared(keeper: Examined, other: Examined) -> Comparison | None:
+    """The pair in one order serves for both, so that they agree, and share their work."""
+    if _order(keeper) >= _order(other):
+        return _aligned(keeper, other)
+    pair = _aligned(other, keeper)
+    return pair and pair.reverse
+
+
+def _order(one: Examined) -> tuple[int, int, float]:
+    return one.traits.pixels, one.traits.bytes, one.traits.sharpness
+
+
+@lru_cache(maxsize=2)
+def _aligned(keeper: Examined, other: Examined) -> Comparison | None:
+    matrix = overlay.align(keeper, other)
+    return None if matrix is None else Comparison(keeper, other, matrix)
