@@ -20,7 +20,7 @@ MAX_FRAME_PIXELS = 8192 * 4608
 GLIMPSE_SECONDS = 0.45
 # A key frame decodes alone, but any other needs those before it. So the frames that lie this
 # close before a key frame are never decoded, which in a phone's video is all the others.
-SKIPPED_SECONDS = 2.1
+SKIPPED_SECONDS = 2.8
 _MOST_WAITING_PACKETS, _MOST_WAITING_BYTES = 1000, 64 << 20
 _THREADS = 2
 # Frames of this size are reduced so far that the filter which hides their blocks is not missed.
