@@ -151,6 +151,13 @@ class Catalogue:
             described = (_descriptions(db, name, ids) for name in descriptors)
             return list(zip(items, *described, strict=True))
 
+    def files_of_size(self, size: int) -> list[tuple[bytes, int, str]]:
+        """The path, time and SHA-256 of each file of so many bytes."""
+        query = (
+            "SELECT path, mtime_ns, sha256 FROM files JOIN contents ON image = id WHERE size = ?"
+        )
+        return self._select(query, size)
+
     def labels(self) -> list[str]:
         return [name for (name,) in self._select("SELECT DISTINCT label FROM labels ORDER BY 1")]
 

@@ -138,7 +138,9 @@ class Ingest:
                 runtime.prepare(encoder, self.settings.detail)
                 if encoder.text:
                     runtime.prepare_text(encoder)
-            with workers.start(count, cluster, len(plan.to_read)) as started:
+            # One large file may be a video or a document, and keep several workers busy.
+            jobs = sum(1 + (size >> 20) for _, size, _ in plan.to_read)
+            with workers.start(count, cluster, jobs) as started:
                 self._describe(started, caches, progress or (lambda done, total: None))
         self._finish_report()
         self._commit()

@@ -96,11 +96,7 @@ class StoredImages(RowSource):
         if isinstance(data, bytes):
             return content_key(hashing.sha256(data))
         size, mtime_ns, *_ = state = hashing.state(data)
-        alike = self.catalogue._select(
-            """SELECT path, mtime_ns, sha256 FROM files JOIN contents ON image = contents.id
-            WHERE size = ?""",
-            size,
-        )
+        alike = self.catalogue.files_of_size(size)
         for path, indexed_ns, sha256 in alike:
             if (path, indexed_ns) == (bytes(data.absolute()), mtime_ns):
                 return content_key(sha256)

@@ -104,7 +104,7 @@ def read_pages(data, name, pixels=decoding.WORKING_PIXELS):
 def test_a_newer_reader_finds_more_items_and_a_search_gives_each_file_once(photos, monkeypatch):
     drawing(20).save(photos / "book.tif", append_images=[drawing(21), drawing(21).rotate(2)])
     shutil.copy(photos / "book.tif", photos / "sub/copy.tif")
-    drawing(22).save(photos / "refused.png", "PCX")
+    drawing(22).save(photos / "refused.png", "SGI")
     archive = Archive()
     assert list(archive.ingest(photos, probes="classic").skipped) == [photos / "refused.png"]
     cover = archive.query(photos / "book.tif")[0].image
