@@ -18,6 +18,7 @@ from nearpix.index.records import (
     Counts,
     DescriptorVersion,
     File,
+    FileDetails,
     Header,
     Item,
     Lack,
@@ -119,6 +120,10 @@ class Catalogue:
             JOIN contents ON image = contents.id JOIN items ON image = items.id WHERE NOT missing"""
         )
         return {row[0]: row[1:] for row in rows}
+
+    def file_details(self) -> list[FileDetails]:
+        """Of every present file."""
+        return list(map(FileDetails._make, self._select(facts.DETAILS)))
 
     def lacks(self, wanted: Sequence[DescriptorVersion], reader: int) -> dict[int, Lack]:
         """By content, what is not described as `wanted`. One from an older `reader` lacks all."""

@@ -35,6 +35,13 @@ VIEW = f"""SELECT try(decode(path)) AS path, path AS path_bytes, size, image, wi
     JOIN images ON image = id WHERE NOT missing"""
 """One row for each present file."""
 
+DETAILS = f"""SELECT files.path, files.size, mtime_ns, files.image, sha256, width, height,
+    known.taken, known.rating, contents.id IN
+        (SELECT content FROM items WHERE id != content OR coalesce(page, seconds) NOTNULL)
+    FROM ({VIEW}) AS known JOIN files ON path_bytes = files.path
+    JOIN contents ON files.image = contents.id"""
+"""The fields of `FileDetails`."""
+
 UNKNOWN_TIME = np.iinfo(np.int64).min  # As a datetime64, this is NaT.
 TEXTS = ("kind", "camera", "place")
 OF_FILES = f"""coalesce(epoch(taken)::BIGINT, {UNKNOWN_TIME}) AS taken,

@@ -31,6 +31,21 @@ class File(NamedTuple):
     """As JSON, what the files beside it say of it. Two copies of one content may differ here."""
 
 
+class FileDetails(NamedTuple):
+    """A present file, with its first item's size. `parts` is true of videos and documents."""
+
+    path: bytes
+    size: int
+    mtime_ns: int
+    image: int
+    sha256: str
+    width: int
+    height: int
+    taken: datetime | None
+    rating: int | None
+    parts: bool
+
+
 class Metadata(NamedTuple):
     """What a content says of itself. None is unknown."""
 

@@ -211,8 +211,9 @@ class Archive:
 
         check_threshold(threshold)
         archives = [self] if against is None else [against, self]
-        sides = [(one.images(), one.galleries.inverted_file()) for one in archives]
-        return groups.find(sides, threshold, progress or (lambda done, total: None))
+        sides = [(one.catalogue, one.galleries.inverted_file()) for one in archives]
+        preferred = [prefer] if isinstance(prefer, str | os.PathLike) else prefer
+        return groups.find(sides, threshold, progress or (lambda *_: None), variants, preferred)
 
     @_repairing
     def outliers(self, /, *, top: int = 10, **filters: Any) -> Ranking:

@@ -70,7 +70,8 @@ def test_it_is_sound_and_keeps_every_thumbnail_and_vector(name, index, cli):
 
 def test_info_copies_outliers_labels_and_named_measures_are_the_same(name, ask):
     for command, wanted in expected(name)["without_context"].items():
-        found = ask(command)
+        # The photos are offline, so those that are not identical can only be variants.
+        found = ask(command, *["--variants"] * (command == "duplicates"))
         if command.startswith("outliers"):  # Two images that are each other's nearest tie.
             assert len(found) == len(wanted)
             found, wanted = by_path(found), by_path(wanted)

@@ -1,46 +1,70 @@
-"""Showing the copies of one picture as one result."""
+"""Showing the copies of one picture as one result. It goes by thumbnails, and needs no files."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from nearpix.retrieval.matching import copies, views
+from nearpix.index.arrays import Array, chunks
+from nearpix.retrieval.matching import copies
+from nearpix.retrieval.matching.copies import Look
 from nearpix.retrieval.search.results import Ranking
 from nearpix.retrieval.search.stored import StoredImages
 
 # A result is tested against only this many earlier ones: those with the nearest vectors.
 SUSPECTS = 2
+_WIDENING, _READ_ROWS = 8, 512
 
 
 def folded(images: StoredImages, rank: Callable[[int], Ranking], top: int) -> Ranking:
     """The best `top` pictures, from `rank(count)`. Each stands for its copies among the results."""
-    count, verdicts = 2 * top, dict[tuple[int, int], bool]()
+    count, folder = 2 * top, _Folder(images)
     while True:
-        ranking = rank(count)
-        rows, ids = images.snapshot.rows_of(ranking.images), ranking.images.tolist()
-        if not len(rows):
+        if not len(ranking := rank(count)):
             return ranking
-        seen = views.stored(images.catalogue, ranking.images)
-        vectors = images.snapshot.vectors(rows)
-        shown: dict[int, list[Path]] = {}
-        for place, result in enumerate(ranking):
-            for other in sorted(shown, key=lambda other: -vectors[other] @ vectors[place])[
-                :SUSPECTS
-            ]:
-                pair = ids[other], ids[place]
-                if pair not in verdicts:
-                    verdicts[pair] = (
-                        pair[0] == pair[1]
-                        or copies.likeness(seen[other], seen[place]) >= copies.THRESHOLD
-                    )
-                if verdicts[pair]:
-                    shown[other].append(result.path)
-                    break
-            else:
-                shown[place] = []
+        shown = folder.fold(ranking.images, top)
         if len(shown) >= top or len(ranking) < count:
-            kept = np.array(list(shown)[:top])
-            return replace(ranking.only(kept), copies=[tuple(shown[place]) for place in kept])
-        count *= 2
+            break
+        count *= _WIDENING
+    paths = images.paths
+    under = [tuple(map(paths.path, ranking.files[places])) for places in shown.values()]
+    return replace(ranking.only(np.array(list(shown))), copies=under)
+
+
+class _Folder:
+    """Remembers its verdicts, as the same results come again in each longer ranking."""
+
+    def __init__(self, images: StoredImages) -> None:
+        self._images, self._verdicts = images, dict[tuple[int, int], bool]()
+
+    def fold(self, ids: Array, top: int) -> dict[int, list[int]]:
+        """The places of the first `top` pictures, each with the places of its copies."""
+        snapshot, shown, kept = self._images.snapshot, dict[int, list[int]](), dict[int, Look]()
+        rows = snapshot.rows_of(ids)
+        vectors = snapshot.vectors(rows)
+        # Two videos or documents that share a frame or a page may differ in all the rest.
+        is_part = (snapshot.facts["page"][rows] > 0) | ~np.isnan(snapshot.facts["seconds"][rows])
+        for places in chunks(np.arange(len(ids)), _READ_ROWS):
+            looks = copies.stored(self._images.catalogue, ids[places])
+            for place, look in zip(places.tolist(), looks, strict=True):
+                earlier = np.array(list(shown), int)
+                nearest = earlier[np.argsort(-vectors[earlier] @ vectors[place])[:SUSPECTS]]
+                for other in nearest.tolist():
+                    pair = int(ids[other]), int(ids[place])
+                    if pair not in self._verdicts:
+                        self._verdicts[pair] = pair[0] == pair[1] or (
+                            not (is_part[other] or is_part[place]) and _alike(kept[other], look)
+                        )
+                    if self._verdicts[pair]:
+                        shown[other].append(place)
+                        break
+                else:
+                    if len(shown) == top and place >= 2 * top:
+                        return shown
+                    if len(shown) < top:
+                        shown[place], kept[place] = [], look
+        return shown
+
+
+def _alike(a: Look, b: Look) -> bool:
+    return copies.plainly_alike(a, b) or copies.likeness(a, b) >= copies.THRESHOLD

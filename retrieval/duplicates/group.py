@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from nearpix.retrieval.sources.decoding import Box
-
 
 @dataclass(frozen=True)
 class Group:
@@ -19,7 +17,7 @@ class Group:
         images: Its id in its index.
         kinds: keep, identical, copy, edit or variant, as judged directly against the keeper.
         hows: A few words on how it differs from the keeper.
-        boxes: Where it differs, if that is known.
+        boxes: Where a variant differs most, as in `Verdict`.
         sha256s: The hash of its bytes, which twins share.
         sizes: In bytes.
         widths: In pixels, upright.
@@ -34,7 +32,7 @@ class Group:
     images: list[int]
     kinds: list[str] = field(default_factory=list)
     hows: list[str] = field(default_factory=list)
-    boxes: list[Box | None] = field(default_factory=list)
+    boxes: list[tuple[float, float, float, float] | None] = field(default_factory=list)
     sha256s: list[str] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     widths: list[int] = field(default_factory=list)
@@ -55,7 +53,8 @@ class Groups(list[Group]):
     """Groups, in the order of their keepers' paths.
 
     Attributes:
-        variants_left_out: How many more files would be listed with `variants=True`.
+        variants_left_out: How many files are variants of a better picture, and were not listed
+            with it. It is 0 if variants were asked for.
     """
 
     def __init__(self, groups: Iterable[Group] = (), variants_left_out: int = 0) -> None:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
+from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval import folders
 from nearpix.retrieval.description import DESCRIPTORS, settings_of
 from nearpix.retrieval.encoders import runtime
-from nearpix.retrieval.search.caches import SNAPSHOTS, Caches
+from nearpix.retrieval.search.caches import DUPLICATES, SNAPSHOTS, Caches
 from nearpix.retrieval.settings import Settings
 
 # An ingest rewrites the catalogue if more than this share of it, and this many bytes, are free.
@@ -75,6 +76,11 @@ def check(catalogue: Catalogue) -> Health:
             with suppress(OSError):  # A read-only index is searched through a temporary one.
                 caches.publish(name, verify=True)
                 health.repaired.append(f"the {name} search cache")
+    memory = Snapshot.open(caches.folder / DUPLICATES)
+    if any(caches.folder.glob(f"{DUPLICATES}/*.bin")) and not (memory and memory.is_intact()):
+        with suppress(OSError):  # Either way, the next `duplicates` does without it.
+            caches.discard([DUPLICATES])
+            health.repaired.append(f"the {DUPLICATES} search cache")
     for encoder in settings.encoders:
         if not runtime.verify(encoder, settings.detail):
             health.repaired.append(f"the built model {encoder.repository}")

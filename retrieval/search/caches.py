@@ -20,6 +20,7 @@ from nearpix.retrieval.search.snapshots import LAYOUT_VERSION, Origin
 
 KEYPOINTS = "keypoints"
 SNAPSHOTS = (*SPACES, KEYPOINTS)
+DUPLICATES = "duplicates"  # What that command remembers. It alone can make it.
 
 
 class Caches:
@@ -111,7 +112,7 @@ class Caches:
         weakref.finalize(snapshot, shutil.rmtree, folder, ignore_errors=True)
         return snapshot
 
-    def discard(self, names: Collection[str] = SNAPSHOTS) -> None:
+    def discard(self, names: Collection[str] = (*SNAPSHOTS, DUPLICATES)) -> None:
         """Remove these snapshots."""
         for name in names:
             (self.folder / name / MANIFEST).unlink(missing_ok=True)

@@ -10,20 +10,20 @@ from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive
 
 
-def grouped(folder):
+def grouped(folder, variants=True):
     archive = Archive()
     archive.ingest(folder, probes="classic")
-    return [[path.name for path in group.paths] for group in archive.duplicates()]
+    return [[path.name for path in group.paths] for group in archive.duplicates(variants=variants)]
 
 
-def test_edited_copies_gather_round_the_best_version(photos):
+def test_edited_copies_gather_in_one_group(photos):
     random, expected = np.random.default_rng(0), []
     for name in sorted(PHOTOS[:3]):
         photo(name).save(photos / f"{name}.tif")
         for edit, make in edits.COPIES.items():
             make(photo(name), random).save(photos / f"{name} {edit}.jpg", quality=90)
-        expected.append((f"{name}.tif", 1 + len(edits.COPIES)))
-    assert [(group[0], len(group)) for group in grouped(photos)] == expected
+        expected.append({f"{name}.tif", *(f"{name} {edit}.jpg" for edit in edits.COPIES)})
+    assert list(map(set, grouped(photos))) == expected
 
 
 def test_copies_fold_into_one_result(photos):
@@ -42,10 +42,9 @@ def test_a_chain_of_overlapping_crops_does_not_merge(photos):
     wide = photo(PHOTOS[4], 740)
     for step in range(6):
         wide.crop((85 * step, 100, 85 * step + 300, 400)).save(photos / f"step{step}.png")
-    groups = [[int(name[4]) for name in group] for group in grouped(photos)]
-    assert groups
-    assert all(abs(step - group[0]) <= 2 for group in groups for step in group)
-    assert len({step for group in groups for step in group}) == sum(map(len, groups))
+    assert grouped(photos, variants=False) == []
+    (family,) = Archive().duplicates(variants=True)
+    assert family.kinds == ["keep", *["variant"] * 5]
 
 
 def test_things_that_only_look_alike_are_not_copies(photos):
@@ -85,7 +84,9 @@ def test_extras_are_safe_to_delete(photos, cli, tmp_path):
     os.utime(changed, ns=(status.st_atime_ns, status.st_mtime_ns))
     (photos / "sub/5.png").unlink()
     assert len(cli("duplicates", "--format", "json").json()) == 6
-    assert cli("duplicates", "--extras").out == f"{photos / 'spare copy.png'}\n"
+    assert cli("duplicates", "--extras").out.splitlines() == [
+        str(photos / name) for name in ("spare copy.png", "3.png")
+    ]
     assert survivor.exists()
 
 

@@ -1,0 +1,129 @@
+"""Families of pictures that look alike, and within each, who is a copy or an edit of whom."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from nearpix.index.arrays import Array
+from nearpix.retrieval.duplicates import candidates
+from nearpix.retrieval.duplicates.contents import Content, Looks, are_one_shot
+from nearpix.retrieval.duplicates.evidence import Evidence
+from nearpix.retrieval.duplicates.keepers import Keepers
+from nearpix.retrieval.matching import gists
+from nearpix.retrieval.vectors import unit
+
+CROWD = 64  # A larger family, such as a time-lapse, is judged only where thumbnails suggest it.
+ROUNDS = 2  # In a smaller one, this many of the best are judged against all the others.
+PATIENCE = 48  # Suspects are given up after this many in a row have proved to be variants.
+_FEW = 6  # Among so many, every pair is a suspect.
+# Otherwise each suspects its nearest, and more of them if its width or height is not theirs.
+_NEAREST, _NEAREST_OF_OTHER_SHAPE = 3, 8
+_SKETCH_SIDE, _TURN_MARGIN = 32, 0.1
+
+Brood = list[Content]
+"""A keeper, and then its copies and edits, if it has any."""
+
+
+def by_bulk(contents: Iterable[Content]) -> list[Content]:
+    """The largest first."""
+    return sorted(contents, key=lambda content: (content.bulk, content.key), reverse=True)
+
+
+class Sorter:
+    """Splits families, with a number of judgings that grows as they do.
+
+    Two contents are judged only if their thumbnails have the `least` likeness.
+    """
+
+    def __init__(self, evidence: Evidence, keepers: Keepers, least: float) -> None:
+        self._evidence, self._keepers, self._least = evidence, keepers, least
+
+    def broods(self, family: Sequence[Content]) -> list[Brood]:
+        """Every content is in one. Unless the family is a crowd, its best comes first."""
+        # A video or a document may differ in all but the one picture that was compared.
+        alone = [[content] for content in family if content.first.parts]
+        stills = [content for content in family if not content.first.parts]
+        found, rest = self._rounds(stills, ROUNDS if len(family) <= CROWD else 0)
+        sets, failures = DisjointSet(rest), 0
+        for a, b in _suspects(rest, self._evidence.looks):
+            if failures == PATIENCE:
+                break
+            if sets.connected(a, b) or not self._may_repeat(a, b):
+                continue
+            if self._repeats(*(a, b)[:: self._keepers.contest(a, b)[0]]):
+                sets.merge(a, b)
+                failures = 0
+            else:
+                failures += 1
+        # A chain of copies proves nothing, so each set is judged again, against its own best.
+        for one in sorted(map(by_bulk, sets.subsets()), key=lambda one: one[0].key):
+            some, left = self._rounds(one, CROWD)
+            found += [*some, *([content] for content in left)]
+        return found + alone
+
+    def _rounds(self, contents: list[Content], most: int) -> tuple[list[Brood], list[Content]]:
+        """The broods of the best, then of the best of the rest, and so on, and who is left."""
+        found: list[Brood] = []
+        while contents and len(found) < most:
+            self._evidence.looks.expect_also(contents)
+            keeper = self._keepers.best(contents)
+            others = [one for one in contents if one is not keeper]
+            brood = dict.fromkeys(
+                one
+                for one in others
+                if self._may_repeat(keeper, one) and self._repeats(keeper, one)
+            )
+            found.append([keeper, *brood])
+            contents = [one for one in others if one not in brood]
+        return found, contents
+
+    def _may_repeat(self, a: Content, b: Content) -> bool:
+        return not are_one_shot(a, b) and self._evidence.likeness(a, b) >= self._least
+
+    def _repeats(self, keeper: Content, other: Content) -> bool:
+        return (
+            not self._evidence.are_other_shots(keeper, other)
+            and self._evidence.verdict(keeper, other).kind != "variant"
+        )
+
+
+def _suspects(contents: list[Content], looks: Looks) -> list[tuple[Content, Content]]:
+    """Pairs that may be copies. First come those much nearer each other than the rest are."""
+    if len(contents) <= _FEW:
+        return list(itertools.combinations(contents, 2))
+    looks.expect_also(contents)
+    sketches = _sketches(contents, looks)
+    near: dict[int, dict[int, float]] = defaultdict(dict)
+    for asked, found in candidates.nearest(sketches, sketches, _NEAREST_OF_OTHER_SHAPE + 1):
+        for a, others in zip(asked.tolist(), found, strict=True):
+            distances = np.linalg.norm(sketches[others] - sketches[a], axis=1)
+            near[a].update(zip(others.tolist(), distances.tolist(), strict=True))
+    ranked = []
+    for a, distance in near.items():
+        nearest = sorted(distance.keys() - {a}, key=distance.__getitem__)[:_NEAREST_OF_OTHER_SHAPE]
+        for rank, b in enumerate(nearest):
+            ours, theirs = contents[a].first, contents[b].first
+            reshaped = (ours.width, ours.height) != (theirs.width, theirs.height)
+            if reshaped or rank < _NEAREST:
+                ratio = distance[b] / (distance[nearest[-1]] + 1e-6)
+                ranked.append((ratio / (1 + reshaped), min(a, b), max(a, b)))
+    pairs = dict.fromkeys((a, b) for _, a, b in sorted(ranked))
+    return [(contents[a], contents[b]) for a, b in pairs]
+
+
+def _sketches(contents: list[Content], looks: Looks) -> Array:
+    """Unit vectors of how each small picture departs from their mean, all turned the same way."""
+    model, found = gists.gist(looks[contents[0]].grey), []
+    for content in contents:
+        grey = looks[content].grey.astype(np.float32)
+        small = cv2.resize(grey, (_SKETCH_SIDE, _SKETCH_SIDE), interpolation=cv2.INTER_AREA)
+        cosines = gists.cosines(gists.gist(small), model)
+        # Of a symmetric picture, several orientations fit, and then the first must win.
+        orientation = int(np.argmax(cosines > cosines.max() - _TURN_MARGIN))
+        found.append(gists.oriented(small - small.mean(), orientation).ravel())
+    sketches = unit(np.array(found))
+    return unit(sketches - sketches.mean(axis=0))
