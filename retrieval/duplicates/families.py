@@ -18,14 +18,17 @@ from nearpix.retrieval.vectors import unit
 
 CROWD = 64  # A larger family, such as a time-lapse, is judged only where thumbnails suggest it.
 ROUNDS = 2  # In a smaller one, this many of the best are judged against all the others.
+_MOST_ROUNDS, _SAMPLE = 8, 6
 PATIENCE = 48  # Suspects are given up after this many in a row have proved to be variants.
 _FEW = 6  # Among so many, every pair is a suspect.
-# Otherwise each suspects its nearest, and more of them if its width or height is not theirs.
-_NEAREST, _NEAREST_OF_OTHER_SHAPE = 3, 8
+# Otherwise each suspects its nearest, and more of them where the files differ in shape or bytes.
+_NEAREST, _NEAREST_IF_UNLIKE = 3, 8
+_LIKE_BYTES = 0.08
 _SKETCH_SIDE, _TURN_MARGIN = 32, 0.1
 
 Brood = list[Content]
 """A keeper, and then its copies and edits, if it has any."""
+Suspects = list[tuple[Content, Content]]
 
 
 def by_bulk(contents: Iterable[Content]) -> list[Content]:
@@ -43,34 +46,59 @@ class Sorter:
         self._evidence, self._keepers, self._least = evidence, keepers, least
 
     def broods(self, family: Sequence[Content]) -> list[Brood]:
-        """Every content is in one. Unless the family is a crowd, its best comes first."""
+        """Every content is in one. Except in a crowd, the best still picture comes first."""
         # A video or a document may differ in all but the one picture that was compared.
         alone = [[content] for content in family if content.first.parts]
         stills = [content for content in family if not content.first.parts]
         found, rest = self._rounds(stills, ROUNDS if len(family) <= CROWD else 0)
-        sets, failures = DisjointSet(rest), 0
-        for a, b in _suspects(rest, self._evidence.looks):
-            if failures == PATIENCE:
+        while len(rest) > CROWD and self._are_mostly_copies(rest):
+            some, left = self._rounds(rest, 1)
+            found, rest, is_slow = found + some, left, 4 * len(left) > 3 * len(rest)
+            if is_slow:
                 break
-            if sets.connected(a, b) or not self._may_repeat(a, b):
-                continue
-            if self._repeats(*(a, b)[:: self._keepers.contest(a, b)[0]]):
-                sets.merge(a, b)
-                failures = 0
-            else:
-                failures += 1
+        sets = DisjointSet(rest)
+        for suspects in _suspects(rest, self._evidence.looks):
+            self._join(sets, suspects)
         # A chain of copies proves nothing, so each set is judged again, against its own best.
         for one in sorted(map(by_bulk, sets.subsets()), key=lambda one: one[0].key):
-            some, left = self._rounds(one, CROWD)
+            some, left = self._rounds(one, ROUNDS if len(one) > CROWD else _MOST_ROUNDS)
             found += [*some, *([content] for content in left)]
         return found + alone
+
+    def _are_mostly_copies(self, crowd: list[Content]) -> bool:
+        """Whether half of a sample repeat the first. Then one round spares pairing them all."""
+        sample = crowd[1 :: len(crowd) // _SAMPLE][:_SAMPLE]
+        first = crowd[0]
+        repeats = (
+            self._may_repeat(first, one) and self._either_repeats(first, one) for one in sample
+        )
+        return 2 * sum(repeats) >= _SAMPLE
+
+    def _join(self, sets: DisjointSet, suspects: Suspects) -> None:
+        """Merge the sets of those that prove to be copies or edits, until patience runs out."""
+        failures = 0
+        for a, b in suspects:
+            if sets.connected(a, b) or not self._may_repeat(a, b):
+                continue
+            if self._either_repeats(a, b):
+                sets.merge(a, b)
+                failures = 0
+            elif (failures := failures + 1) == PATIENCE:
+                return
 
     def _rounds(self, contents: list[Content], most: int) -> tuple[list[Brood], list[Content]]:
         """The broods of the best, then of the best of the rest, and so on, and who is left."""
         found: list[Brood] = []
         while contents and len(found) < most:
             self._evidence.looks.expect_also(contents)
-            keeper = self._keepers.best(contents)
+            keeper = contents[0]
+            for other in contents[1:]:
+                if self._keepers.contest(keeper, other)[0] < 0:
+                    keeper = other
+                elif self._may_repeat(keeper, other):
+                    self._repeats(
+                        keeper, other
+                    )  # For below: it costs least while they are aligned.
             others = [one for one in contents if one is not keeper]
             brood = dict.fromkeys(
                 one
@@ -84,6 +112,11 @@ class Sorter:
     def _may_repeat(self, a: Content, b: Content) -> bool:
         return not are_one_shot(a, b) and self._evidence.likeness(a, b) >= self._least
 
+    def _either_repeats(self, a: Content, b: Content) -> bool:
+        if self._evidence.are_other_shots(a, b):
+            return False
+        return self._repeats(*(a, b)[:: self._keepers.contest(a, b)[0]])
+
     def _repeats(self, keeper: Content, other: Content) -> bool:
         return (
             not self._evidence.are_other_shots(keeper, other)
@@ -91,28 +124,40 @@ class Sorter:
         )
 
 
-def _suspects(contents: list[Content], looks: Looks) -> list[tuple[Content, Content]]:
-    """Pairs that may be copies. First come those much nearer each other than the rest are."""
+def _suspects(contents: list[Content], looks: Looks) -> list[Suspects]:
+    """Pairs that may be copies: those whose files are unlike, and then those whose files are alike.
+
+    A resized or recompressed frame stands out by its file. Any other copy stands out by being much
+    nearer to its original than to the rest, so such pairs come first.
+    """
     if len(contents) <= _FEW:
-        return list(itertools.combinations(contents, 2))
+        return [list(itertools.combinations(contents, 2))]
     looks.expect_also(contents)
     sketches = _sketches(contents, looks)
     near: dict[int, dict[int, float]] = defaultdict(dict)
-    for asked, found in candidates.nearest(sketches, sketches, _NEAREST_OF_OTHER_SHAPE + 1):
+    for asked, found in candidates.nearest(sketches, sketches, _NEAREST_IF_UNLIKE + 1):
         for a, others in zip(asked.tolist(), found, strict=True):
             distances = np.linalg.norm(sketches[others] - sketches[a], axis=1)
             near[a].update(zip(others.tolist(), distances.tolist(), strict=True))
-    ranked = []
+    unlike, alike = [], []
     for a, distance in near.items():
-        nearest = sorted(distance.keys() - {a}, key=distance.__getitem__)[:_NEAREST_OF_OTHER_SHAPE]
+        nearest = sorted(distance.keys() - {a}, key=distance.__getitem__)[:_NEAREST_IF_UNLIKE]
         for rank, b in enumerate(nearest):
-            ours, theirs = contents[a].first, contents[b].first
-            reshaped = (ours.width, ours.height) != (theirs.width, theirs.height)
-            if reshaped or rank < _NEAREST:
-                ratio = distance[b] / (distance[nearest[-1]] + 1e-6)
-                ranked.append((ratio / (1 + reshaped), min(a, b), max(a, b)))
-    pairs = dict.fromkeys((a, b) for _, a, b in sorted(ranked))
-    return [(contents[a], contents[b]) for a, b in pairs]
+            ratio = distance[b] / (distance[nearest[-1]] + 1e-6)
+            if _are_unlike_files(contents[a], contents[b]):
+                unlike.append((rank + ratio, min(a, b), max(a, b)))
+            elif rank < _NEAREST:
+                alike.append((ratio, min(a, b), max(a, b)))
+    return [
+        list(dict.fromkeys((contents[a], contents[b]) for _, a, b in sorted(ranked)))
+        for ranked in (unlike, alike)
+    ]
+
+
+def _are_unlike_files(a: Content, b: Content) -> bool:
+    ours, theirs = a.first, b.first
+    is_reshaped = (ours.width, ours.height) != (theirs.width, theirs.height)
+    return is_reshaped or abs(ours.size - theirs.size) > _LIKE_BYTES * max(ours.size, theirs.size)
 
 
 def _sketches(contents: list[Content], looks: Looks) -> Array:

@@ -69,7 +69,10 @@ class _Finder:
     ) -> None:
         self.sides, self.memory, self.least, self.progress = sides, memory, least, progress
         catalogues = [catalogue for catalogue, _ in sides]
-        self.contents = sorted(listed(catalogues), key=lambda one: (one.side, one.first.image))
+        # A running ingest may have added images that the inverted file does not hold yet.
+        held = [set(file.arrays["ids"].tolist()) for _, file in sides]
+        self.contents = [one for one in listed(catalogues) if one.first.image in held[one.side]]
+        self.contents.sort(key=lambda one: (one.side, one.first.image))
         self.asking = [content for content in self.contents if content.side == len(sides) - 1]
         self.first = {content.key: content for content in self.contents if content.side == 0}
         self.evidence = Evidence(memory, Looks(catalogues))

@@ -95,6 +95,9 @@ class Keepers:
         bulk = _compared(a.bulk, b.bulk, ("it has more pixels", "it is the larger file"))
         judged = self._evidence.better(a, b)
         yield from bulk if judged is None else [judged]
+        x, y = map(self._evidence.traits, (a, b)) if judged else (None, None)
+        if x and y and self._evidence.verdict(a, b).kind == "variant":
+            yield from _compared([x.sharpness], [y.sharpness], ["it is sharper"])
         yield from self._by_filing(ours, theirs)
         yield from bulk
         yield _by_path(ours, theirs)
@@ -131,7 +134,9 @@ class Keepers:
         return accompanied, file.rating or 0, -unfiled, -spare, -os.path.islink(path)
 
 
-def _compared(ours: Sequence[int], theirs: Sequence[int], reasons: Sequence[str]) -> list[Merit]:
+def _compared(
+    ours: Sequence[float], theirs: Sequence[float], reasons: Sequence[str]
+) -> list[Merit]:
     return [((a > b) - (a < b), why) for a, b, why in zip(ours, theirs, reasons, strict=True)]
 
 
