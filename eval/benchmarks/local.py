@@ -1,10 +1,9 @@
-"""`locate`, shared fragments and `duplicates`.
+"""`locate` and shared fragments.
 
 DATA holds the folders simplicity, caltech101, covers, oxford and affine. The first two, less
 Caltech's `Faces_easy`, are in every index as distractors.
 """
 
-import itertools
 import shutil
 import statistics
 import tempfile
@@ -16,7 +15,7 @@ import numpy as np
 import typer
 from PIL import Image, ImageOps
 
-from nearpix.eval.benchmarks import edits, plain
+from nearpix.eval.benchmarks import edits
 from nearpix.eval.benchmarks.synthetic import write_crops
 from nearpix.eval.benchmarks.timing import markdown, seconds
 from nearpix.index.arrays import Array
@@ -214,57 +213,6 @@ def shared(data: Path, pairs: int = 200, seed: int = 0) -> None:
         ["pairs", "object precision", "object recall"],
         [[pairs, f"{right / reported:.3f}", f"{right / present:.3f}"]],
     )
-
-
-@app.command()
-def duplicates(data: Path, originals: int = 100, seed: int = 0) -> None:
-    """Seven edited copies of each of some SIMPLIcity photos. Pairs are of files in one group."""
-    random, photos = np.random.default_rng(seed), images_in(data.resolve() / "simplicity")
-    with tempfile.TemporaryDirectory() as scratch:
-        archive, family = distractors(data, scratch), dict[Path, int]()
-        (folder := Path(scratch).resolve() / "copies").mkdir()
-        for number in random.choice(len(photos), originals, replace=False):
-            family[photos[number]] = number
-            for name, edit in edits.COPIES.items():
-                path = folder / f"{number} {name}.jpg"
-                path.write_bytes(edits.jpeg(edit(_rgb(photos[number]), random)))
-                family[path] = number
-        archive.ingest(folder)
-        groups: list[list[Path]] = []
-        took = seconds(lambda: groups.extend(group.paths for group in archive.duplicates()))
-        paths = archive.paths()
-        hashes = np.array([plain.perceptual_hash(str(path)) for path in paths])
-    places = {path: place for place, path in enumerate(paths)}
-    labels = np.array([family.get(path, -1 - place) for path, place in places.items()])
-    a, b = np.triu_indices(len(paths), 1)
-    true, distances = labels[a] == labels[b], np.bitwise_count(hashes[a] ^ hashes[b])
-    grouped = np.zeros((len(paths),) * 2, bool)
-    for x, y in (pair for group in groups for pair in itertools.permutations(group, 2)):
-        grouped[places[x], places[y]] = True
-
-    def row(name: str, said: Array) -> list[str]:
-        figures = (said & true).sum() / max(1, said.sum()), (said & true).sum() / true.sum()
-        return [name, *(f"{figure:.3f}" for figure in figures), str((true & ~said).sum())]
-
-    rows = []
-    # The data sets hold some copies of their own, which the truth above does not know of.
-    for scope, counted in (
-        ("all pairs", True),
-        ("pairs with an edited photo", (labels[a] >= 0) | (labels[b] >= 0)),
-    ):
-        ours = row(f"`duplicates`, {scope}", grouped[a, b] & counted)
-        hashed = [
-            row(f"perceptual hash within {d} bits, {scope}", (distances <= d) & counted)
-            for d in range(20)
-        ]
-        rows += [ours, next((r for r in hashed[::-1] if float(r[1]) >= float(ours[1])), hashed[0])]
-    markdown([f"{len(paths):,} images, in {took:.0f} s", "precision", "recall", "misses"], rows)
-    dinosaurs = [places[photo] for photo in _dinosaurs(data.resolve())]
-    mistaken = grouped[np.ix_(dinosaurs, dinosaurs)].sum() // 2
-    markdown(["SIMPLIcity's dinosaurs", "pairs taken for copies"], [[len(dinosaurs), mistaken]])
-    for group in groups:
-        if len({labels[places[path]] for path in group}) > 1:
-            typer.echo("not known copies: " + " ".join(map(str, group)), err=True)
 
 
 if __name__ == "__main__":

@@ -7,21 +7,25 @@ import cv2
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.duplicates import detail, difference, overlay, toning
+from nearpix.retrieval.duplicates import detail, difference, overlay, toning, traits
 from nearpix.retrieval.duplicates.difference import Difference
 from nearpix.retrieval.duplicates.examined import JUDGED_PIXELS, Examined
+from nearpix.retrieval.duplicates.overlay import Overlay
+from nearpix.retrieval.duplicates.toning import Toning
 
 _SAME_EDGE = 1.0  # In pixels of the coarser picture. Resizing rounds a frame by less.
 _PLAIN_ERROR = 6
+_PALETTE_SHIFT = 4
+_WORTH_A_GLANCE = 0.6  # A first look is taken if it is this much smaller than the last.
+_SEAM = 3  # So many pixels beside an edge are mixed with what lies beyond it.
 _RIPPLE_PIXELS = 16  # JPEG spreads an edge's ripples and colour this far.
 
 
 @dataclass(frozen=True)
 class Content:
-    """How what two pictures share differs, and whether their tones had to be matched first."""
+    """How what two pictures share differs, once their tones are matched."""
 
     difference: Difference
-    toned: bool
     other_grain: bool = False
 
 
@@ -80,7 +84,7 @@ class Comparison:
         outline = (outline @ overlay.corners(self.keeper.known))[:2].T
         inside = np.zeros(rgb.shape[:2], np.uint8)
         cv2.fillConvexPoly(inside, np.rint(outline).astype(np.int32), (1,))
-        seam = 3 + round(1 / min(self.zoom, 1))
+        seam = _SEAM + round(1 / min(self.zoom, 1))
         outside, far = (
             1 - cv2.dilate(inside, np.ones((2 * reach + 1,) * 2, np.uint8))
             for reach in (seam, seam + _RIPPLE_PIXELS)
@@ -98,26 +102,80 @@ class Comparison:
         )
 
     @cached_property
+    def made_grey(self) -> bool:
+        """Whether only `keeper` has colour. That of a border does not count."""
+        if self.keeper.traits.grey or not self.other.traits.grey:
+            return False
+        rgb = self.keeper.rgb
+        if self.reverse.bordered:
+            inside = overlay.shared_edges(self.other, self.keeper, self.reverse.matrix)
+            rgb = rgb[overlay.window(inside, rgb.shape)]
+            rgb = rgb[_RIPPLE_PIXELS:-_RIPPLE_PIXELS, _RIPPLE_PIXELS:-_RIPPLE_PIXELS]
+        # With a margin, or two copies of a faintly coloured picture might fall on either side.
+        return not rgb.size or traits.colourfulness(rgb) > 2 * traits.GREY_CHROMA
+
+    @cached_property
+    def inset(self) -> bool:
+        """Whether `other` shows `keeper` on a plain ground, as a frame or a screenshot does.
+
+        If their margins are even, the picture's own edge may be as plain as the ground.
+        """
+        left, top, right, bottom = self.margins
+        if self.bordered and max(abs(left - right), abs(top - bottom)) < 0.01:
+            return True
+        luma = self.other.luma
+        shared = overlay.shared_edges(self.keeper, self.other, self.matrix)
+        rows, columns = overlay.window(shared, luma.shape)
+        outwards = (
+            luma[rows, : columns.start + _SEAM].T[::-1],
+            luma[: rows.start + _SEAM, columns][::-1],
+            luma[rows, max(columns.stop - _SEAM, 0) :].T,
+            luma[max(rows.stop - _SEAM, 0) :, columns],
+        )
+        plain, steps = [], []
+        for lines, margin in zip(outwards, self.margins, strict=True):
+            if margin and len(lines) >= 2 * _SEAM and lines.size:
+                inner, outer = lines[0], lines[2 * _SEAM - 1]
+                ground = float(np.median(outer))
+                plain.append(np.mean(np.abs(outer - ground) <= 2 * _PLAIN_ERROR))
+                steps.append(np.mean(np.abs(inner - ground) > 2 * _PLAIN_ERROR))
+        is_small = luma[rows, columns].size < luma.size / 2
+        return bool(plain and min(plain) > 0.9 and (max(steps) > 0.5 or is_small))
+
+    @cached_property
+    def _middle(self) -> Overlay | None:
+        return overlay.lay(self.keeper, self.other, self.matrix, overlay.MIDDLE_PIXELS)
+
+    @property
+    def _coarseness(self) -> float:
+        """By how much, of 255, the way that either is stored may shift a tone."""
+        both = self.keeper.traits, self.other.traits
+        return max(one.compression / 10 + _PALETTE_SHIFT * one.palette for one in both)
+
+    @cached_property
+    def tone(self) -> Toning | None:
+        """What turns the tones of `keeper` into those of `other`, if they were changed."""
+        laid = self._middle
+        return toning.between(laid, self._coarseness, self.made_grey) if laid else None
+
+    @cached_property
     def content(self) -> Content | None:
         """None if they share too little to say. Clear differences are found at a small size."""
         keeper, other, matrix = self.keeper, self.other, self.matrix
-        if (laid := overlay.lay(keeper, other, matrix, overlay.MIDDLE_PIXELS)) is None:
+        if (laid := self._middle) is None:
             return None
-        slack = max(keeper.traits.compression, other.traits.compression) / 10
-        slack += 4 * (keeper.traits.palette or other.traits.palette)
-        tone = toning.between(laid, slack, other.traits.grey and not keeper.traits.grey)
         if laid.shared.size > 0.95 * overlay.MIDDLE_PIXELS:
-            toned = replace(laid, keeper=tone(laid.keeper)) if tone else laid
-            if (found := difference.greatest(keeper, other, toned)).excess > 2:
-                return Content(found, tone is not None)
-            if min(laid.scales) < 0.5 and max(laid.scales) < 0.7:
-                matrix, _ = overlay.refined(keeper, other, matrix, JUDGED_PIXELS)
+            if max(laid.scales) < _WORTH_A_GLANCE:
+                if (found := difference.greatest(keeper, other, self._toned(laid))).excess > 2:
+                    return Content(found)
+                if not overlay.is_turn(matrix):
+                    matrix, _ = overlay.refined(keeper, other, matrix, JUDGED_PIXELS)
             if (laid := overlay.lay(keeper, other, matrix, JUDGED_PIXELS)) is None:
                 return None
-        toned = replace(laid, keeper=tone(laid.keeper)) if tone else laid
-        found = difference.greatest(keeper, other, toned)
-        may_be_shots = abs(self.zoom - 1) < 0.02 and not (
-            keeper.traits.palette or other.traits.palette
-        )
-        other_grain = found.excess <= 1 and may_be_shots and difference.has_other_grain(toned)
-        return Content(found, tone is not None, other_grain)
+        found = difference.greatest(keeper, other, laid := self._toned(laid))
+        # Resizing or coarse compression gives a picture a grain of its own too.
+        may_be_shots = found.excess <= 1 and abs(self.zoom - 1) < 0.02 and self._coarseness < 1
+        return Content(found, may_be_shots and difference.has_other_grain(laid))
+
+    def _toned(self, laid: Overlay) -> Overlay:
+        return replace(laid, keeper=self.tone(laid.keeper)) if self.tone else laid

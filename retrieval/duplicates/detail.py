@@ -1,4 +1,4 @@
-"""Which of two overlaid pictures holds more real detail, and which was made from the other."""
+"""Which of two overlaid pictures holds more real detail."""
 
 import math
 
@@ -14,8 +14,7 @@ _WINDOW = 256
 _WIDEST_ZOOM = 4
 _BANDS = (0.04, 0.2, 0.4, 0.6, 0.9)  # As shares of the coarser picture's highest frequency.
 _SOFTER, _MUCH_SOFTER = 1.05, 1.5
-_MOST_NOVELTY = 0.12
-_BLOCKS = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS)
+_MOST_NOVELTY = 0.36
 
 
 def zoom(a: Examined, b: Examined, matrix: Array) -> float:
@@ -59,7 +58,9 @@ def _finer(large: Examined, small: Examined, matrix: Array, ratio: float) -> int
     is_empty = in_large[-1] / in_large[0] < 0.1 * in_small[-1] / in_small[0]
     if is_empty and small_gain > 1.15:
         return -1
-    return -1 if small_gain > _SOFTER and _novelty(ours, theirs) < _MOST_NOVELTY else 1
+    # Near its own highest frequency, even a true photo has little.
+    most = _MOST_NOVELTY * min(max(ratio - 1, 0.3), 0.5)
+    return -1 if small_gain > _SOFTER and _novelty(ours, theirs) < most else 1
 
 
 def _novelty(ours: Array, theirs: Array) -> float:
@@ -82,7 +83,7 @@ def _novelty(ours: Array, theirs: Array) -> float:
 
 def _windows(large: Examined, small: Examined, matrix: Array) -> tuple[Array, Array] | None:
     """One busy part of the scene in each, at its own resolution."""
-    if (place := _busy_window(large, small, matrix)) is None:
+    if (place := busy_window(large, small, matrix)) is None:
         return None
     x, y, width, height = place
     seen = math.sqrt(abs(np.linalg.det(matrix)) * large.luma.size / small.luma.size)
@@ -93,17 +94,18 @@ def _windows(large: Examined, small: Examined, matrix: Array) -> tuple[Array, Ar
     seen = min(max(seen, 1), _WIDEST_ZOOM)
     size = [2 * cv2.getOptimalDFTSize(round(side * seen / 2)) for side in (width, height)]
     to_window = np.array([[width, 0, x - 0.5], [0, height, y - 0.5], [0, 0, 1]])
-    to_source = _in_pixels(luma, small.luma, matrix) @ to_window @ overlay.from_pixels(tuple(size))
+    to_source = in_pixels(luma, small.luma, matrix) @ to_window @ overlay.from_pixels(tuple(size))
     ours = overlay.warped(luma, to_source, tuple(size), cv2.INTER_LANCZOS4)
     return ours.astype(np.float32), small.luma[y : y + height, x : x + width].astype(np.float32)
 
 
-def _in_pixels(ours: Array, theirs: Array, matrix: Array) -> Array:
-    to_ours = np.linalg.inv(overlay.from_pixels(ours.shape[::-1]))
+def in_pixels(ours: Array, theirs: Array, matrix: Array) -> Array:
+    """The map from `theirs` to `ours`, as one between the pixels of those two arrays."""
+    to_ours = np.linalg.inv(overlay.from_pixels(ours.shape[1::-1]))
     return np.asarray(to_ours @ matrix @ overlay.from_pixels(theirs.shape[::-1]))
 
 
-def _busy_window(a: Examined, b: Examined, matrix: Array) -> tuple[int, int, int, int] | None:
+def busy_window(a: Examined, b: Examined, matrix: Array) -> tuple[int, int, int, int] | None:
     """Left, top, width and height in `b`'s luma. It starts on a corner of JPEG's blocks."""
     rows, columns = overlay.window(overlay.shared_edges(a, b, matrix), b.luma.shape)
     starts, sides = [], []
@@ -122,32 +124,3 @@ def _busy_window(a: Examined, b: Examined, matrix: Array) -> tuple[int, int, int
 
     x, y = max(((int(x), int(y)) for x in starts[0] for y in starts[1]), key=business)
     return x, y, width, height
-
-
-def is_source(jpeg: Examined, other: Examined, matrix: Array) -> bool:
-    """Whether `other` was made from `jpeg` at the same size. `matrix` is from `jpeg`.
-
-    What JPEG rounded to nothing is then missing from both. Had `other` come first, it would have
-    as much there as it has on a grid of blocks that is shifted.
-    """
-    table = jpeg.encoding.table
-    if table is None or (place := _busy_window(other, jpeg, matrix)) is None:
-        return False
-    x, y, width, height = place
-    to_source = _in_pixels(other.luma, jpeg.luma, matrix) @ [[1, 0, x], [0, 1, y], [0, 0, 1]]
-    ours = jpeg.luma[y : y + height, x : x + width].astype(np.float32)
-    theirs = overlay.warped(other.luma, to_source, (width, height), cv2.INTER_CUBIC)
-    theirs = theirs.astype(np.float32)
-    lost = [
-        np.abs(_spectra(theirs[part])[np.abs(_spectra(ours[part])) < table / 2]).mean()
-        if np.ptp(ours[part])
-        else 0
-        for part in (np.s_[:, :], np.s_[4:-4, 4:-4])
-    ]
-    return bool(lost[0] < 0.7 * lost[1])
-
-
-def _spectra(plane: Array) -> Array:
-    """The DCT of each 8 × 8 block."""
-    blocks = plane.reshape(len(plane) // 8, 8, -1, 8).swapaxes(1, 2)
-    return np.asarray(_BLOCKS.T @ blocks @ _BLOCKS)

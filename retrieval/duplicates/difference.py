@@ -9,6 +9,7 @@ a change of content is in some places only.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,20 +22,27 @@ from nearpix.retrieval.duplicates.overlay import Overlay
 _CELL = 6
 _SCALES = 3
 _SMOOTHING = 0.8
-_MOST_BLUR = 3.0  # In pixels, as a Gaussian's deviation.
+_MOST_BLUR, _MOST_CHROMA_BLUR = 3.0, 1.5  # In pixels, as a Gaussian's deviation.
 _CONTRASTS = np.array([4, 8, 16, 32, 64, 128])  # Cells are classed by these.
 _FEWEST_CELLS = 12  # Of a class, to say what is usual in it.
-_MOST_PALETTE_ERROR = 40
+_MANY_CELLS, _PRINT_CLASS, _RARE = 200, 4, 0.98
+_MOST_PALETTE_ERROR = 64
+_LEAST_JITTER, _MOST_JITTER = 0.2, 0.65
+_LEAST_SLOPE = 8
 
 # All of these are levels of 255, or factors of them, from the finest scale to the coarsest.
 _FLOOR = (4.0, 3.0, 2.5)
-_OF_CONTRAST = (0.05, 0.04, 0.03)
+_OF_CONTRAST = (0.04, 0.04, 0.03)
 _OF_STEP = (0.9, 0.45, 0.25)
-_OF_USUAL = 3.0
+_OF_USUAL, _OF_RARE = 3.0, 1.5
+_CHROMA_STEP = 1.3
+_DITHER_STEP = 6
+_RAW_CHROMA_STEP = 30  # Each program renders a sensor's colours in its own way.
+_OF_CORRECTION = 0.5
 _MOST_USUAL = (7.0, 3.0, 1.5)  # Without a stated cause, as when a poor JPEG was saved again.
 
 _LEAST_GRAIN = 1.2
-_MOST_GRAIN_CORRELATION = 0.3
+_MOST_GRAIN_CORRELATION = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,12 +64,29 @@ class Difference:
     blur: float
 
 
+class _Causes(NamedTuple):
+    """Of the differences between two true copies, in one channel."""
+
+    step: float
+    """Compression's, on the grid."""
+    jitter: float
+    """In pixels."""
+    blur: Array
+    """What matching their sharpness may have left, at each pixel."""
+    palette: Array | None
+
+
 def greatest(keeper: Examined, other: Examined, laid: Overlay) -> Difference:
     """Compare the two as `laid`, once any toning has been applied there."""
-    a, b = (cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)) for rgb in (laid.keeper, laid.other))
+    # What is not shared must not leak into its surroundings as they are smoothed.
+    both = laid.keeper, cv2.copyTo(laid.other, laid.shared, laid.keeper.copy())
+    a, b = (cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)) for rgb in both)
     step = max(
-        one.traits.compression**0.85 * min(1, scale)
+        (_DITHER_STEP if one.traits.palette else one.traits.compression**0.85) * min(1, scale)
         for one, scale in zip((keeper, other), laid.scales, strict=True)
+    )
+    chroma_step = max(
+        _CHROMA_STEP * step, _RAW_CHROMA_STEP * (keeper.traits.raw or other.traits.raw)
     )
     rounding = _palette_error(keeper, other, laid)
     worst, blur = None, 0.0
@@ -70,9 +95,16 @@ def greatest(keeper: Examined, other: Examined, laid: Overlay) -> Difference:
         y: Array = b[channel].astype(np.float32)
         if channel:  # Most formats keep chroma at half size, and round it more coarsely.
             x, y = cv2.pyrDown(x), cv2.pyrDown(y)
-        x, y, softer = _equally_sharp(x, y, _like(laid.shared, x))
+        most = _MOST_CHROMA_BLUR if channel else _MOST_BLUR
+        x, y = _blurred(x, _SMOOTHING), _blurred(y, _SMOOTHING)
+        before = y - x
+        x, y, softer = _equally_sharp(x, y, _like(laid.shared, x), most)
         blur = blur if channel else softer
-        for excess, busier in _excesses(x, y, laid.shared, step, rounding, channel > 0):
+        # No one kernel is exact, and least of all where sharpening was clipped.
+        doubt = cv2.dilate(_OF_CORRECTION * cv2.absdiff(before, y - x), np.ones((3, 3), np.uint8))
+        jitter = _jitter(x, y, step) if laid.may_jitter and not channel else 0.0
+        causes = _Causes(chroma_step if channel else step, jitter, doubt, rounding)
+        for excess, busier in _excesses(x, y, laid.shared, causes):
             if worst is None or excess.max() > worst[0].max():
                 worst = excess, busier
         if worst is not None and worst[0].max() > 1:
@@ -84,29 +116,52 @@ def greatest(keeper: Examined, other: Examined, laid: Overlay) -> Difference:
     return Difference(float(excess.max()), edges, over.mean(), float(busier[over].mean()), blur)
 
 
-def _excesses(
-    x: Array, y: Array, shared: Array, step: float, rounding: Array | None, is_chroma: bool
-) -> Iterator[tuple[Array, Array]]:
+def _excesses(x: Array, y: Array, shared: Array, causes: _Causes) -> Iterator[tuple[Array, Array]]:
     """At each scale, each cell's difference over its allowance, and which side is busier."""
     for scale in range(_SCALES):
         if scale:
             x, y = cv2.pyrDown(x), cv2.pyrDown(y)
         inside = _like(shared, x)
-        errors = cv2.absdiff(x, y)
-        if rounding is not None:
-            errors = np.maximum(errors - cv2.blur(_like(rounding, x), (3, 3)), 0)
-        peaks = _cells(errors * inside, cv2.MORPH_DILATE, _CELL)
+        errors: Array = cv2.absdiff(x, y) * inside
+        peaks = _cells(errors, cv2.MORPH_DILATE, _CELL)
         ours, theirs = (_cells(plane, cv2.MORPH_GRADIENT, 2 * _CELL) for plane in (x, y))
         # The lesser contrast, or a mark would earn its own allowance.
         contrast = np.minimum(ours, theirs)
-        stated = _OF_STEP[scale] * step * (1.3 if is_chroma else 1)
-        usual = np.minimum(_usual(peaks, contrast), _MOST_USUAL[scale] + stated / 2)
-        allowance = (
-            _FLOOR[scale]
-            + _OF_CONTRAST[scale] * contrast * (2 if is_chroma else 1)
-            + np.maximum(stated, _OF_USUAL * usual)
+        stated = _OF_STEP[scale] * causes.step
+        usual, rare = _usual(peaks, contrast)
+        usual = np.minimum(usual, _MOST_USUAL[scale] + stated / 2)
+        modelled = _OF_CONTRAST[scale] * contrast + np.maximum(stated, _OF_USUAL * usual)
+        allowance = _FLOOR[scale] + np.minimum(modelled, _OF_RARE * rare + stated / 2)
+        if not scale:
+            errors -= causes.blur
+        if causes.jitter > _LEAST_JITTER:
+            errors -= causes.jitter / (1 + scale / 2) * _slopes(x, y)
+        if causes.palette is not None:
+            errors -= cv2.blur(_like(causes.palette, x), (3, 3))
+        yield (
+            _cells(errors, cv2.MORPH_DILATE, _CELL).clip(min=0) / allowance,
+            (theirs - ours) / (theirs + ours + 1),
         )
-        yield peaks / allowance, (theirs - ours) / (theirs + ours + 1)
+
+
+def _slopes(x: Array, y: Array) -> Array:
+    """The steepest slope beside each pixel, in the picture where it is less."""
+    ours, theirs = (
+        cv2.morphologyEx(p, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) for p in (x, y)
+    )
+    return np.asarray(cv2.min(ours, theirs) / 2)
+
+
+def _jitter(x: Array, y: Array, step: float) -> float:
+    """By how many pixels edges are astray all over, as after a resizer that takes whole pixels."""
+    slopes = _slopes(x, y)[::2, ::2]
+    steep = slopes > max(_LEAST_SLOPE, slopes.max() / 3)
+    if steep.sum() < _FEWEST_CELLS:
+        return 0.0
+    shifts = (cv2.absdiff(x, y)[::2, ::2][steep] - step / 3) / slopes[steep]
+    return min(
+        _OF_USUAL * float(np.partition(shifts, rank := len(shifts) * 3 // 4)[rank]), _MOST_JITTER
+    )
 
 
 def _like(values: Array, plane: Array) -> Array:
@@ -122,22 +177,29 @@ def _cells(plane: Array, operation: int, reach: int) -> Array:
     return spread[_CELL // 2 :: _CELL, _CELL // 2 :: _CELL]
 
 
-def _usual(peaks: Array, contrast: Array) -> Array:
-    """For each cell, the median difference in its class, or in a quieter one if that is more."""
+def _usual(peaks: Array, contrast: Array) -> tuple[Array, Array]:
+    """For each cell, the median difference in its class, and one that few there pass.
+
+    The median is that of a quieter class if that is more. The other is infinite unless the class
+    is large and full of contrast, as print is, so that its noise is well known.
+    """
     classes = np.searchsorted(_CONTRASTS, contrast)
-    medians = np.zeros(len(_CONTRASTS) + 1, np.float32)
-    for number in range(len(medians)):
-        if len(members := peaks[classes == number]) >= _FEWEST_CELLS:
-            medians[number] = np.partition(members, len(members) // 2)[len(members) // 2]
-    return np.asarray(np.maximum.accumulate(medians)[classes])
+    count = len(_CONTRASTS) + 1
+    medians, rare = np.zeros(count, np.float32), np.full(count, np.inf, np.float32)
+    for number in range(count):
+        members = np.sort(peaks[classes == number])
+        if len(members) >= _FEWEST_CELLS:
+            medians[number] = members[len(members) // 2]
+        if len(members) >= _MANY_CELLS and number >= _PRINT_CLASS:
+            rare[number] = members[int(_RARE * len(members))]
+    return np.maximum.accumulate(medians)[classes], rare[classes]
 
 
-def _equally_sharp(x: Array, y: Array, shared: Array) -> tuple[Array, Array, float]:
-    """Both smoothed, and the sharper one more. Also the blur by which `y` was the softer.
+def _equally_sharp(x: Array, y: Array, shared: Array, most: float) -> tuple[Array, Array, float]:
+    """Both, with the sharper one blurred to match, and the blur by which `y` was the softer.
 
     A slight blur of variance v adds v / 2 times the Laplacian, so a regression finds it.
     """
-    x, y = _blurred(x, _SMOOTHING), _blurred(y, _SMOOTHING)
     a, b, variance = x, y, 0.0
     for _ in range(4):
         curve = cv2.Laplacian(a + b, -1, scale=0.5) * shared
@@ -145,7 +207,7 @@ def _equally_sharp(x: Array, y: Array, shared: Array) -> tuple[Array, Array, flo
         if abs(more) < 0.3:
             b = b - more / 2 * curve
             break
-        variance = min(max(variance + more, -(_MOST_BLUR**2)), _MOST_BLUR**2)
+        variance = min(max(variance + more, -(most**2)), most**2)
         deviation = math.sqrt(abs(variance))
         a, b = (_blurred(x, deviation), y) if variance > 0 else (x, _blurred(y, deviation))
     return a, b, math.copysign(math.sqrt(abs(variance)), variance)
@@ -169,7 +231,7 @@ def _palette_error(keeper: Examined, other: Examined, laid: Overlay) -> Array | 
     if not errors:
         return None
     error = np.minimum(np.max(errors, axis=0), _MOST_PALETTE_ERROR).astype(np.float32)
-    return np.asarray(cv2.blur(error, (3, 3)))
+    return np.asarray(cv2.dilate(cv2.blur(error, (3, 3)), np.ones((3, 3), np.uint8)))
 
 
 def _around(excess: Array, over: Array, laid: Overlay) -> Edges:
@@ -195,4 +257,4 @@ def has_other_grain(laid: Overlay) -> bool:
     x, y = x[quiet], y[quiet]
     low, high = sorted(1.48 * np.median(np.abs(grain)) for grain in (x, y))
     correlation = np.mean(np.sign(x) * np.sign(y))
-    return bool(low > max(_LEAST_GRAIN, high / 2) and correlation < _MOST_GRAIN_CORRELATION)
+    return bool(low > max(_LEAST_GRAIN, 0.7 * high) and correlation < _MOST_GRAIN_CORRELATION)

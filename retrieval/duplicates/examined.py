@@ -10,15 +10,16 @@ import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.descriptors import mops
 from nearpix.retrieval.duplicates import traits
 from nearpix.retrieval.duplicates.traits import Encoding, Traits
-from nearpix.retrieval.matching.views import View
 from nearpix.retrieval.sources import decoding, formats, items
-from nearpix.retrieval.sources.picture import Picture
 
 JUDGED_PIXELS = 4_000_000  # An A4 page at 200 dpi, on which the smallest print can be read.
-_SHARPNESS_PIXELS = 1_000_000
+_SHARPNESS_PIXELS, _KEYPOINT_PIXELS = 1_000_000, 200_000
 _KEPT_REDUCTIONS = 6
+_UNFINISHED_STEP = 24.0
+_AVERAGED_AREA = 6  # A plain mean of fewer pixels is quick too, but leaves moiré.
 _PLAIN_RANGE = 24  # JPEG's ripples on a border stay within this.
 _BROKEN_ROWS = 32  # Where a JPEG ends, this many rows may be partly decoded.
 
@@ -40,8 +41,6 @@ class Examined:
 
     traits: Traits
     encoding: Encoding
-    width: int
-    height: int
     rgb: Array
     luma: Array
     known: Edges
@@ -57,7 +56,10 @@ class Examined:
         if size == self.size:
             return self.rgb
         if (found := self._reductions.get(size)) is None:
-            found = cv2.resize(self.rgb, size, interpolation=cv2.INTER_AREA)
+            if self.rgb.size > 3 * _AVERAGED_AREA * math.prod(size):
+                found = cv2.resize(self.rgb, size, interpolation=cv2.INTER_AREA)
+            else:
+                found = np.asarray(Image.fromarray(self.rgb).resize(size))
             if len(self._reductions) == _KEPT_REDUCTIONS:
                 self._reductions.clear()
             if math.prod(size) <= JUDGED_PIXELS / 16:
@@ -70,9 +72,9 @@ class Examined:
         return _inside_plain(grey(self.rgb), _PLAIN_RANGE)
 
     @cached_property
-    def view(self) -> View:
-        """Its keypoints."""
-        return View.of(Picture(Image.fromarray(self.rgb), *self.size))
+    def keypoints(self) -> mops.Keypoints:
+        """They are needed only where frame does not fit on frame."""
+        return mops.for_query(_at_most(grey(self.rgb), _KEYPOINT_PIXELS))
 
     @cached_property
     def palette(self) -> Image.Image:
@@ -100,6 +102,11 @@ def examine(path: str | os.PathLike[str]) -> Examined:
     picture, cut_short = first.picture, formats.CUT_SHORT in reading.notes
     full = np.asarray(picture.image)
     rgb, luma = _at_most(full, JUDGED_PIXELS), grey(full)
+    known, compression = WHOLE, encoding.compression
+    if cut_short:
+        known = _decoded_part(luma)
+        if _inside_plain(luma, 0) == WHOLE:  # It is progressive, so it lacks detail and not rows.
+            compression = max(compression, _UNFINISHED_STEP)
     found = Traits(
         pixels=picture.width * picture.height,
         bytes=len(data) if isinstance(data, bytes) else data.stat().st_size,
@@ -109,15 +116,14 @@ def examine(path: str | os.PathLike[str]) -> Examined:
         shot=shot,
         parts=parts,
         layered=family == "PSD",
-        grey=traits.is_grey(rgb),
+        grey=traits.colourfulness(rgb) <= traits.GREY_CHROMA,
         palette=encoding.palette,
         transparent=encoding.transparent,
         deep=encoding.deep,
-        compression=round(encoding.compression, 2),
+        compression=round(compression, 2),
         sharpness=traits.sharpness(_at_most(luma, _SHARPNESS_PIXELS)),
     )
-    known = _decoded_part(luma) if cut_short else WHOLE
-    return Examined(found, encoding, picture.width, picture.height, rgb, luma, known)
+    return Examined(found, encoding, rgb, luma, known)
 
 
 def grey(rgb: Array) -> Array:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from nearpix.retrieval.duplicates import detail, overlay, traits
+from nearpix.retrieval.duplicates import descent, detail, overlay, traits
 from nearpix.retrieval.duplicates.comparison import Comparison
 from nearpix.retrieval.duplicates.examined import Examined, examine
 
@@ -54,13 +54,13 @@ def kind(keeper: Examined, other: Examined) -> Verdict:
         return Verdict("variant", "another shot")
     if more := next(_lacks(pair), None):
         return Verdict("variant", more)
-    made_grey = theirs.grey and not ours.grey
+    made_grey = pair.made_grey
     is_softened = found.blur > _SOFTENED and pair.zoom > 1 / detail.LARGER and pair.zoom < 1.5
     edits = {
         "cropped": pair.reverse.margins.any() and not theirs.cut_short,
         "bordered": pair.bordered,
         "grey": made_grey,
-        "toned": content.toned and not made_grey,
+        "toned": pair.tone is not None and not made_grey,
         "softened": is_softened and not theirs.cut_short,
         "may hold layers": theirs.layered,
         # Only the RAW's preview was seen, which cannot vouch for finer retouching.
@@ -86,9 +86,11 @@ def _lacks(pair: Comparison) -> Iterator[str]:
         yield "squeezed"
     if pair.margins.any() and not (pair.bordered and _is_framed(pair)):
         yield "shows more"
+    if pair.reverse.inset and not pair.reverse.bordered:
+        yield "the picture without what is around it"
     if theirs.raw:
         yield "a RAW"
-    if ours.grey and not theirs.grey:
+    if pair.reverse.made_grey:
         yield "has colour"
     if theirs.transparent and not ours.transparent:
         yield "has transparency"
@@ -150,16 +152,16 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
     if (pair := _compared(a, b)) is None:
         yield from (camera, colour, larger, sharper)
         return
-    border = _has_border(pair) - _has_border(pair.reverse)
+    colour = pair.made_grey - pair.reverse.made_grey, colour[1]
+    border = pair.inset - pair.reverse.inset
     wider = 0 if border else int(pair.reverse.margins.any()) - int(pair.margins.any())
     same_size = 1 / detail.LARGER < pair.zoom < detail.LARGER
-    source = 0
-    if same_size:
-        source = detail.is_source(a, b, pair.reverse.matrix) - detail.is_source(b, a, pair.matrix)
+    source = descent.source(pair) if same_size else 0
     finer = 0 if source and pair.finer != source else pair.finer
     # A thumbnail or a crop may carry the camera's tags, but the other was not made from it.
-    if -camera[0] not in (wider, finer, colour[0]):
+    if -camera[0] not in (wider, colour[0], finer * (finer * (pair.zoom - 1) > -0.03)):
         yield camera
+    yield border * (not (pair.bordered or pair.reverse.bordered)), "the other has things around it"
     yield wider, "it shows the whole picture, and the other is cropped"
     is_enlarged = not same_size and finer != _sign(pair.zoom - 1)
     yield finer, "the other is an enlargement" if is_enlarged else "it has more real detail"
@@ -170,6 +172,7 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
     yield y.palette - x.palette, "the other is limited to a palette"
     yield source, "the other was made from it"
     yield _fuller_tones(pair), "it has the fuller range of tones"
+    yield same_size and descent.richer(pair), "it has lost less to compression"
     low, high = sorted((x.compression, y.compression))
     if low < _LESS_COMPRESSED * high:
         yield _sign(y.compression - x.compression), "it is less compressed"
@@ -177,19 +180,9 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
         yield larger
 
 
-def _has_border(pair: Comparison) -> int:
-    """Whether `other` has a border. If not, `keeper` was cut from a plain ground."""
-    if not pair.bordered:
-        return 0
-    left, top, right, bottom = pair.margins
-    is_even = max(abs(left - right), abs(top - bottom)) < 0.01
-    shared = overlay.shared_edges(pair.keeper, pair.other, pair.matrix)
-    return int(is_even or np.allclose(pair.other.inside_border, shared, atol=0.02))
-
-
 def _fuller_tones(pair: Comparison) -> int:
     """Of a toned pair, the one that is less clipped, or else the one with more contrast."""
-    if pair.content is None or not pair.content.toned:
+    if pair.tone is None or pair.content is None or pair.content.difference.excess > 1:
         return 0
     small = [one.resized((128, 128)) for one in (pair.keeper, pair.other)]
     ours, theirs = (float(np.mean((rgb < 3) | (rgb > 252))) for rgb in small)

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.duplicates import resizers
 from nearpix.retrieval.duplicates.examined import WHOLE, Edges, Examined, grey
 from nearpix.retrieval.matching import geometry
 
@@ -21,8 +22,9 @@ _GLANCE = 32  # The side of the thumbnails by which a turn is chosen.
 _TIED_TURNS = 0.003  # A picture may be nearly symmetric.
 _LEAST_GLANCE, _LEAST_MATCH, _SURE_MATCH = 0.5, 0.6, 0.93  # Correlations.
 _SAMPLES = 2500
-_STEPS = 6
-_SETTLED = 0.12  # A correction of fewer pixels than this is not made.
+_STEPS = 7
+_LEAST_GAIN = 0.1  # The share of the mismatch that a step must remove.
+_SETTLED = 0.07  # A correction of fewer pixels than this is not made.
 _SEAM = 3  # So many pixels beside a cut or a border are mixed with what lies beyond.
 _SHORTEST_SIDE = 8
 
@@ -40,6 +42,7 @@ class Overlay:
         shared: 1 where both are known, and else 0.
         to_other: The map from the grid's pixels to places in `other`.
         scales: The grid's pixels to one of `keeper`'s as decoded, and to one of `other`'s.
+        may_jitter: Whether one was resized in a way that could not be repeated for the other.
     """
 
     keeper: Array
@@ -47,6 +50,7 @@ class Overlay:
     shared: Array
     to_other: Array
     scales: tuple[float, float]
+    may_jitter: bool
 
 
 def align(keeper: Examined, other: Examined) -> Array | None:
@@ -57,11 +61,11 @@ def align(keeper: Examined, other: Examined) -> Array | None:
             matrix, match = refined(keeper, other, guess, COARSE_PIXELS)
             if match > best_match + _TIED_TURNS:
                 best, best_match = matrix, match
-            elif best is None and _is_turn(guess) and _are_alike(keeper, other, guess):
+            elif best is None and is_turn(guess) and _are_alike(keeper, other, guess):
                 best = guess  # They have no detail to match.
         if best_match > _SURE_MATCH:
             break
-    if best is None or (_is_turn(best) and max(keeper.rgb.size, other.rgb.size) < COARSE_PIXELS):
+    if best is None or (is_turn(best) and max(keeper.rgb.size, other.rgb.size) < COARSE_PIXELS):
         return best
     return refined(keeper, other, best, MIDDLE_PIXELS)[0]
 
@@ -77,43 +81,53 @@ def lay(keeper: Examined, other: Examined, matrix: Array, pixels: int) -> Overla
     width, height = np.maximum(np.rint(full), 1).astype(int).tolist()
     x, y = round(left * width), round(top * height)
     size = round(right * width) - x, round(bottom * height) - y
-    is_whole = _is_turn(matrix) and keeper.known == other.known == WHOLE
+    is_whole = is_turn(matrix) and keeper.known == other.known == WHOLE
     if min(size) < (1 if is_whole else _SHORTEST_SIDE):
         return None
     to_other = from_pixels((width, height)) @ np.array([[1, 0, x], [0, 1, y], [0, 0, 1]])
     across, down = np.rint(np.hypot(*np.linalg.inv(matrix @ to_other)[:2, :2])).astype(int).tolist()
-    source = keeper.resized((max(across, 1), max(down, 1)))
-    to_source = np.linalg.inv(from_pixels(source.shape[1::-1])) @ matrix @ to_other
+    source_size = max(across, 1), max(down, 1)
+    to_source = np.linalg.inv(from_pixels(source_size)) @ matrix @ to_other
+    theirs = other.resized((width, height))[y : y + size[1], x : x + size[0]]
+    scales = (
+        math.sqrt(across * down / keeper.luma.size),
+        math.sqrt(width * height / other.luma.size),
+    )
+    is_resized = not math.isclose(*scales, rel_tol=0.005)
+    can_repeat = is_whole and scales[1] == 1 and keeper.rgb.shape[:2] == keeper.luma.shape
+    if is_resized and can_repeat and pixels > COARSE_PIXELS:
+        turned = warped(theirs, np.linalg.inv(to_source), source_size)
+        source = resizers.reduced_like(keeper.rgb, turned)
+    else:
+        source = keeper.resized(source_size)
     shared = np.ones(size[::-1], np.uint8)
     if not is_whole:
         inside = np.zeros(source.shape[:2], np.uint8)
         inside[window(keeper.known, inside.shape)] = 1
         shared = cv2.warpAffine(inside, to_source[:2], size, flags=cv2.WARP_INVERSE_MAP)
         shared = cv2.erode(shared, np.ones((3, 3)), iterations=_SEAM, borderValue=(0,))
-    return Overlay(
-        warped(source, to_source, size, cv2.INTER_CUBIC),
-        other.resized((width, height))[y : y + size[1], x : x + size[0]],
-        shared,
-        to_other,
-        (math.sqrt(across * down / keeper.luma.size), math.sqrt(width * height / other.luma.size)),
-    )
+    ours = warped(source, to_source, size, cv2.INTER_CUBIC)
+    return Overlay(ours, theirs, shared, to_other, scales, is_resized and not can_repeat)
 
 
 def refined(keeper: Examined, other: Examined, matrix: Array, pixels: int) -> tuple[Array, float]:
     """The map after Gauss-Newton steps on a grid of `pixels`, and how their detail correlates."""
-    match = 0.0
-    for _ in range(_STEPS):
+    best = matrix, 0.0
+    for number in range(_STEPS):
         if (laid := lay(keeper, other, matrix, pixels)) is None:
-            return matrix, 0.0
+            break
         step, match = _correction(laid)
+        # On a smooth slope, noise asks for steps too, but they do not help.
+        if match > best[1] + _LEAST_GAIN * (1 - best[1]) or not number:
+            best = matrix, match
+        elif match < best[1]:
+            break
         height, width = laid.shared.shape
         moved = np.abs((step - np.eye(3)) @ corners((0, 0, width, height))).max()
-        if moved < _SETTLED or moved > max(width, height) / 8:
+        if not moved or moved > max(width, height) / 8:
             break
         matrix = matrix @ laid.to_other @ step @ np.linalg.inv(laid.to_other)
-        if moved < 3 * _SETTLED:
-            break
-    return matrix, match
+    return best
 
 
 def _correction(laid: Overlay) -> tuple[Array, float]:
@@ -143,10 +157,11 @@ def _correction(laid: Overlay) -> tuple[Array, float]:
     if fit[6] < 0.1:
         return np.eye(3), 0.0
     shift = fit[:6].reshape(2, 3) / fit[6]
-    # Noise, as of blocks on a smooth slope, also asks for a step, but one that explains little.
-    if (weights * (fit[:6] @ terms[:6]) ** 2).sum() < 0.1 * (weights * errors**2).sum():
-        return np.eye(3), match
     centred = np.array([[1 / width, 0, -0.5], [0, 1 / height, -0.5], [0, 0, 1]])
+    # It is measured where there is detail. A few words on a page say little of its corners.
+    moves = shift @ np.array([u, v, np.ones(len(u))])
+    if np.sqrt(np.mean(moves**2) * 2) < _SETTLED:
+        return np.eye(3), match
     return np.eye(3) + np.vstack([shift @ centred, np.zeros(3)]), match
 
 
@@ -209,7 +224,7 @@ def _are_alike(keeper: Examined, other: Examined, matrix: Array) -> bool:
 
 
 def _keypoint_maps(keeper: Examined, other: Examined) -> Iterator[Array]:
-    ours, theirs = keeper.view.keypoints, other.view.keypoints
+    ours, theirs = keeper.keypoints, other.keypoints
     in_keeper, in_other = (
         np.diag([*np.hypot(*one.size) / np.array(one.size), 1]) for one in (keeper, other)
     )
@@ -272,5 +287,6 @@ def _onto(edges: Edges) -> Array:
     return np.array([[right - left, 0, left], [0, bottom - top, top], [0, 0, 1]])
 
 
-def _is_turn(matrix: Array) -> bool:
+def is_turn(matrix: Array) -> bool:
+    """Whether a map lays frame on frame."""
     return bool(np.abs(matrix - np.array(_TURNS)).max(axis=(1, 2)).min() < 1e-9)

@@ -11,9 +11,12 @@ from nearpix.retrieval.duplicates.overlay import Overlay
 
 _KNOTS = np.linspace(0, 255, 12)
 _HATS = np.maximum(0, 1 - np.abs(np.arange(256)[:, None] - _KNOTS) / _KNOTS[1]).astype(np.float32)
-_SAMPLES = 2500
-_STIFFNESS = 0.02
+_LESS_LUMA = np.eye(3) - [0.299, 0.587, 0.114]
+_SAMPLES = 3000
+_STIFFNESS = 0.1
 _LEAST_SHIFT = 1.6  # Of 255. Converting a file shifts its tones by less.
+_OF_CONTRAST = 0.02
+_LEAST_TONED_SHARE, _LEAST_COLOURED_SHARE = 0.3, 0.05
 _MOST_TINT = 36  # Sepia adds less chroma than this. Another colour of paint adds more.
 _FEWEST_TONES = 12  # A drawing in fewer has no tone that is not some object's colour.
 
@@ -42,32 +45,44 @@ def between(laid: Overlay, slack: float, made_grey: bool) -> Toning | None:
     """
     places = np.flatnonzero(laid.shared)
     places = places[:: len(places) // _SAMPLES | 1]
-    a, b = (cv2.blur(rgb, (3, 3)).reshape(-1, 3)[places][None] for rgb in (laid.keeper, laid.other))
-    if not len(places) or not (made_grey or _is_shifted(a, b, slack)):
+    a, b = (cv2.blur(rgb, (5, 5)).reshape(-1, 3)[places][None] for rgb in (laid.keeper, laid.other))
+    if not len(places):
         return None
-    if not made_grey and _is_repainted(a, b):
+    # Where there is contrast, a softer picture also has other tones.
+    ranges = cv2.morphologyEx(grey(laid.keeper), cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8))
+    slacks = slack + _OF_CONTRAST * ranges.take(places)
+    if not (made_grey or _is_shifted(a[0], b[0], slacks)):
+        return None
+    if _is_coloured_in_spots(a) if made_grey else _is_repainted(a, b):
         return None
     # Blurring mixes tones, and a curve of a mixture is no mixture of the curve's values.
     a, b = (rgb.reshape(-1, 3)[places][None] for rgb in (laid.keeper, laid.other))
-    fits = np.array([_channel(a, b[0, :, c], c) for c in range(3)], np.float32)
+    if made_grey:
+        fits = np.array([_channel(a, b[0, :, 0], None)] * 3, np.float32)
+    else:
+        fits = np.array([_channel(a, b[0, :, c], c) for c in range(3)], np.float32)
     own, of_luma, mix = np.split(fits, [len(_KNOTS), 2 * len(_KNOTS)], axis=1)
-    return Toning((_HATS @ own.T)[None], (_HATS @ of_luma.T)[None], mix / 255)
+    mix = (mix @ _LESS_LUMA / 255).astype(np.float32)
+    return Toning((_HATS @ own.T)[None], (_HATS @ of_luma.T)[None], mix)
 
 
-def _is_shifted(a: Array, b: Array, slack: float) -> bool:
+def _is_coloured_in_spots(rgb: Array) -> bool:
+    """As a grey picture is that has a stamp or a highlight on it."""
+    return bool(np.mean(np.ptp(rgb, axis=2) > 6) < _LEAST_COLOURED_SHARE)
+
+
+def _is_shifted(a: Array, b: Array, slacks: Array) -> bool:
     """Whether tones moved over much of the picture, and not just on one object."""
-    free = ((a[0] > 4) & (a[0] < 251)).max(axis=1)  # Toning may leave black and white as they are.
+    free = ((a > 4) & (a < 251)).max(axis=1)  # Toning may leave black and white as they are.
     if not free.any():
         return False
-    shifts = (b[0].astype(np.float32) - a[0])[free]
+    shifts = (b.astype(np.float32) - a)[free]
     # Noise moves pixels of like colour both ways, and toning moves them all one way.
-    colours = (a[0][free] // 32) @ np.array([64, 8, 1])
-    counts = np.maximum(np.bincount(colours), 1)
+    colours = (a[free] // 32) @ np.array([64, 8, 1])
+    counts = np.bincount(colours) + 2
     means = np.array([np.bincount(colours, shift) / counts for shift in shifts.T])
-    moved = (np.abs(means).max(axis=0)[colours] > _LEAST_SHIFT + slack) & (
-        np.abs(shifts).max(axis=1) > _LEAST_SHIFT
-    )
-    return bool(moved.mean() > 0.3)
+    moved = np.minimum(np.abs(means).max(axis=0)[colours], np.abs(shifts).max(axis=1))
+    return bool(np.mean(moved > _LEAST_SHIFT + slacks[free]) > _LEAST_TONED_SHARE)
 
 
 def _is_repainted(a: Array, b: Array) -> bool:
@@ -81,10 +96,11 @@ def _is_repainted(a: Array, b: Array) -> bool:
     return bool(is_drawing or tints[int(0.98 * len(tints))] > _MOST_TINT)
 
 
-def _channel(a: Array, wanted: Array, channel: int) -> Array:
-    """Robust least squares. What is clipped counts only while the fit falls short of it."""
-    terms = np.hstack([_HATS[a[0, :, channel]], _HATS[grey(a)[0]], a[0] / np.float32(255)])
-    count = len(_KNOTS)
+def _channel(a: Array, wanted: Array, channel: int | None) -> Array:
+    """Robust least squares, for one channel or for grey. What is clipped counts for little."""
+    count, of_luma = len(_KNOTS), _HATS[grey(a)[0]]
+    own = np.zeros_like(of_luma) if channel is None else _HATS[a[0, :, channel]]
+    terms = np.hstack([own, of_luma, a[0] @ _LESS_LUMA.T / 255])
     bends = np.zeros((2 * (count - 2), terms.shape[1]))
     bends[:, : 2 * count] = np.kron(np.eye(2), np.diff(np.eye(count), 2, axis=0))
     prior = _STIFFNESS * bends.T @ bends + 1e-5 * np.eye(terms.shape[1])

@@ -13,7 +13,9 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.sources import formats, metadata, raw
 from nearpix.retrieval.sources.picture import Tags
 
-VERSION = 1  # Raise it whenever the same files come to have other traits, or another verdict.
+VERSION = 2  # Raise it whenever the same files come to have other traits, or another verdict.
+
+GREY_CHROMA = 3  # Rounding gives a grey picture no more.
 
 _SHOT_TAGS = (
     Base.DateTimeOriginal,
@@ -24,7 +26,7 @@ _SHOT_TAGS = (
     Base.ExposureBiasValue,
 )
 _SAME_EXPOSURE = 0.05  # Programs round these numbers as they rewrite them.
-_MOST_GREY_CHROMA = 3
+
 _FEWEST_PALETTE_COLOURS = 16  # Fewer make a drawing, and stand in for no other colours.
 _UNSTATED_STEP = 8.0  # For lossy formats other than JPEG. It is that of JPEG's quality 65.
 
@@ -142,10 +144,11 @@ def are_other_shots(a: Traits, b: Traits) -> bool:
     return False
 
 
-def is_grey(rgb: Array) -> bool:
-    """Whether no pixel has more colour than rounding gives."""
-    chroma = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)[..., 1:]
-    return bool(chroma.max() <= 128 + _MOST_GREY_CHROMA and chroma.min() >= 128 - _MOST_GREY_CHROMA)
+def colourfulness(rgb: Array) -> int:
+    """The greatest chroma of any pixel, up to 128."""
+    chroma = cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb)
+    chroma[..., 0] = 128
+    return max(int(chroma.max()) - 128, 128 - int(chroma.min()))
 
 
 def sharpness(luma: Array) -> float:
