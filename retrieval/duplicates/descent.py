@@ -14,7 +14,6 @@ from nearpix.retrieval.duplicates import detail, overlay
 from nearpix.retrieval.duplicates.comparison import Comparison
 from nearpix.retrieval.duplicates.examined import grey
 
-_BASIS = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS)
 _FEWEST_FREQUENCIES, _FEWEST_BLOCKS = 50, 30
 _SAME_PIXELS = 0.1
 _ROUNDING = 0.8  # Pixels are rounded too, which moves a frequency by less than this.
@@ -80,9 +79,12 @@ def _fit(pair: Comparison) -> _Fit | None:
         return _Fit(0, 0)
     steps = table.ravel()[1:]
     held = np.abs(theirs) > np.maximum(steps / 2, 2 * _ROUNDING)
+    errors = np.abs(ours - theirs)
+    # A mark or a retouched spot says nothing of which came first.
+    worst = (errors / steps).max(axis=1, keepdims=True)
+    held &= worst < 1 + 2 * np.median(worst)
     if held.sum() < _FEWEST_FREQUENCIES:
         return None
-    errors = np.abs(ours - theirs)
     strays = (errors > steps / 2 + _ROUNDING)[held].mean()
     return _Fit(float(strays), float(np.median((errors / steps)[held])))
 
@@ -110,7 +112,5 @@ def _blocks(pair: Comparison) -> Array | None:
     shown = other.rgb[part] if other.rgb.shape[:2] == other.luma.shape else theirs[..., None]
     clipped = ((shown == 0) | (shown == 255)).reshape(height // 8, 8, width // 8, -1)
     whole = ~np.any(clipped, axis=(1, 3)).ravel()
-    both = np.array([ours, theirs], np.float32)
-    blocks = both.reshape(2, height // 8, 8, -1, 8).swapaxes(2, 3).reshape(2, -1, 8, 8)
-    blocks = blocks[:, whole] if whole.sum() >= _FEWEST_BLOCKS else blocks
-    return np.asarray((_BASIS.T @ blocks @ _BASIS).reshape(2, -1, 64)[..., 1:])
+    blocks = np.array([detail.block_spectra(one.astype(np.float32)) for one in (ours, theirs)])
+    return blocks[:, whole] if whole.sum() >= _FEWEST_BLOCKS else blocks

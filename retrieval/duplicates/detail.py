@@ -14,7 +14,9 @@ _WINDOW = 256
 _WIDEST_ZOOM = 4
 _BANDS = (0.04, 0.2, 0.4, 0.6, 0.9)  # As shares of the coarser picture's highest frequency.
 _SOFTER, _MUCH_SOFTER = 1.05, 1.5
-_MOST_NOVELTY = 0.36
+_NO_NOVELTY, _SOME_NOVELTY = 0.12, 0.36
+_INHERITED = 0.72
+_BASIS = cv2.dct(np.eye(8, dtype=np.float32), flags=cv2.DCT_ROWS)
 
 
 def zoom(a: Examined, b: Examined, matrix: Array) -> float:
@@ -58,9 +60,35 @@ def _finer(large: Examined, small: Examined, matrix: Array, ratio: float) -> int
     is_empty = in_large[-1] / in_large[0] < 0.1 * in_small[-1] / in_small[0]
     if is_empty and small_gain > 1.15:
         return -1
-    # Near its own highest frequency, even a true photo has little.
-    most = _MOST_NOVELTY * min(max(ratio - 1, 0.3), 0.5)
-    return -1 if small_gain > _SOFTER and _novelty(ours, theirs) < most else 1
+    if small_gain <= _SOFTER:
+        return 1
+    novelty = _novelty(ours, theirs)
+    # The large one's own compression may have put something there.
+    inherits = (
+        novelty < _SOME_NOVELTY
+        and _rounded_away(common, windows[1], small.encoding.table) < _INHERITED
+    )
+    return -1 if novelty < _NO_NOVELTY or inherits else 1
+
+
+def _rounded_away(spectrum: Array, jpeg: Array, table: Array | None) -> float:
+    """How much a picture has of what a JPEG rounded to nothing, over what it has off that grid.
+
+    It is about 1 for the JPEG's source, and less for a picture that was made from the JPEG.
+    """
+    if table is None:
+        return 1.0
+    plane, left = cv2.idct(spectrum) * math.sqrt(spectrum.size), []
+    for part in (np.s_[:, :], np.s_[4:-4, 4:-4]):
+        lost = np.abs(block_spectra(jpeg[part])) < table.ravel()[1:] / 2
+        left.append((np.abs(block_spectra(plane[part]))[lost].sum() + 1) / (lost.sum() + 1))
+    return float(left[0] / left[1])
+
+
+def block_spectra(plane: Array) -> Array:
+    """A row for each 8 × 8 block: its frequencies, as JPEG has them, without its mean."""
+    blocks = plane.reshape(len(plane) // 8, 8, -1, 8).swapaxes(1, 2)
+    return np.asarray((_BASIS.T @ blocks @ _BASIS).reshape(-1, 64)[:, 1:])
 
 
 def _novelty(ours: Array, theirs: Array) -> float:

@@ -18,7 +18,7 @@ from nearpix.retrieval.sources import decoding, formats, items
 JUDGED_PIXELS = 4_000_000  # An A4 page at 200 dpi, on which the smallest print can be read.
 _SHARPNESS_PIXELS, _KEYPOINT_PIXELS = 1_000_000, 200_000
 _KEPT_REDUCTIONS = 6
-_UNFINISHED_STEP = 24.0
+_UNFINISHED_STEP, _JPEG_FILL = 24.0, 128
 _AVERAGED_AREA = 6  # A plain mean of fewer pixels is quick too, but leaves moiré.
 _PLAIN_RANGE = 24  # JPEG's ripples on a border stay within this.
 _BROKEN_ROWS = 32  # Where a JPEG ends, this many rows may be partly decoded.
@@ -151,7 +151,8 @@ def _decoded_part(luma: Array) -> Edges:
     """Decoders fill what is missing with one colour. It may lie on any side of a turned photo."""
     inside = _inside_plain(luma, 0)
     gaps = np.abs(np.subtract(inside, WHOLE))
-    side = 3 - int(gaps[::-1].argmax())
+    lines = luma[:, 0], luma[0], luma[:, -1], luma[-1]
+    side = next((side for side in (3, 0, 1, 2) if (lines[side] == _JPEG_FILL).all()), 3)
     edges = list(WHOLE)
     gap = min(gaps[side] + _BROKEN_ROWS / luma.shape[1 - side % 2], 0.99)
     edges[side] = gap if side < 2 else 1 - gap

@@ -8,15 +8,17 @@ import numpy as np
 
 from nearpix.retrieval.duplicates import descent, detail, overlay, traits
 from nearpix.retrieval.duplicates.comparison import Comparison
-from nearpix.retrieval.duplicates.examined import Examined, examine
+from nearpix.retrieval.duplicates.examined import Examined, examine, grey
 
 __all__ = ["Examined", "Verdict", "better", "examine", "kind"]
 
 _MOST_SQUEEZE = 0.01  # Besides what rounding a side to whole pixels does.
 _SOFTENED = 0.9  # A blur of this many pixels is no side effect of saving a file.
+_LIKE_CONTRAST = 0.04
 _ONE_PLACE = 0.05  # As a share of the picture.
 _CLEARLY_BUSIER = 0.1
 _LESS_COMPRESSED = 0.8
+_POOR_STEP = 10  # JPEG has coarser steps than this below a quality of 60.
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,9 @@ def _lacks(pair: Comparison) -> Iterator[str]:
         yield "has more colours"
     if pair.zoom < detail.LARGER and not ours.raw and pair.finer < 0:
         yield "has more detail"
+    is_poorer = ours.compression > max(2 * _POOR_STEP, 2 * theirs.compression)
+    if is_poorer and pair.zoom < detail.LARGER and descent.source(pair) <= 0 and pair.finer == 0:
+        yield "is much less compressed"
 
 
 def _has_many_colours(one: Examined) -> bool:
@@ -119,23 +124,17 @@ def _is_framed(pair: Comparison) -> bool:
 
 def better(a: Examined, b: Examined) -> tuple[int, str]:
     """+1 if `a` is the one to keep, −1 if `b` is, or 0 if they are equals, and the reason."""
-    sign, reason = next(((s, why) for s, why in _merits(a, b) if s), (0, "they are equals"))
-    if sign and not (a.traits.cut_short or b.traits.cut_short or a.traits.raw or b.traits.raw):
-        winner, loser = (a, b)[::sign]
-        if winner.traits.camera <= loser.traits.camera and _is_marked(winner, loser):
-            return -sign, "the other has a mark or a caption on it"
-    elif not sign and (sign := _is_marked(b, a) - _is_marked(a, b)):
-        return sign, "the other has a mark or a caption on it"
-    return sign, reason
+    if _order(a) < _order(b):  # Both orders then give one answer.
+        sign, reason = better(b, a)
+        return -sign, reason
+    return next(((sign, why) for sign, why in _merits(a, b) if sign), (0, "they are equals"))
 
 
-def _is_marked(one: Examined, clean: Examined) -> bool:
-    """Whether `one` differs by having more drawn on it, and has no more detail to make up."""
-    pair = _compared(one, clean)
-    if pair is None or pair.zoom > 1.5 or pair.content is None:
-        return False
-    found = pair.content.difference
-    return found.excess > 1 and found.busier < -_CLEARLY_BUSIER
+def _has_mark(pair: Comparison) -> int:
+    """+1 if `other` differs by having more drawn on it, −1 if `keeper` does, and else 0."""
+    if pair.content is None or (found := pair.content.difference).excess <= 1:
+        return 0
+    return _sign(found.busier) * (abs(found.busier) > _CLEARLY_BUSIER)
 
 
 def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
@@ -171,8 +170,12 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
     yield x.deep - y.deep, "it has more than 8 bits of depth"
     yield y.palette - x.palette, "the other is limited to a palette"
     yield source, "the other was made from it"
-    yield _fuller_tones(pair), "it has the fuller range of tones"
-    yield same_size and descent.richer(pair), "it has lost less to compression"
+    richer = descent.richer(pair) if same_size else 0
+    # A poor copy is also less busy, and must not pass for the clean picture.
+    if (mark := _has_mark(pair)) and (a, b)[::mark][0].traits.compression < _POOR_STEP:
+        yield mark, "the other has a mark or a caption on it"
+    yield _fuller_tones(pair), "the other looks toned"
+    yield richer, "it has lost less to compression"
     low, high = sorted((x.compression, y.compression))
     if low < _LESS_COMPRESSED * high:
         yield _sign(y.compression - x.compression), "it is less compressed"
@@ -181,17 +184,18 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
 
 
 def _fuller_tones(pair: Comparison) -> int:
-    """Of a toned pair, the one that is less clipped, or else the one with more contrast."""
+    """Of a toned pair, the less clipped, or the one with more contrast, or the more neutral."""
     if pair.tone is None or pair.content is None or pair.content.difference.excess > 1:
         return 0
-    small = [one.resized((128, 128)) for one in (pair.keeper, pair.other)]
-    ours, theirs = (float(np.mean((rgb < 3) | (rgb > 252))) for rgb in small)
-    spread = float(small[0].std() - small[1].std())
+    a, b = (one.resized((128, 128)) for one in (pair.keeper, pair.other))
+    contrast = float(np.log((grey(a).std() + 1) / (grey(b).std() + 1)))
+    if abs(contrast) < _LIKE_CONTRAST:
+        return _sign(np.ptp(b.mean(axis=(0, 1))) - np.ptp(a.mean(axis=(0, 1))))
+    ours, theirs = (float(np.mean((rgb < 3) | (rgb > 252))) for rgb in (a, b))
     # Clipping also goes when a picture is dimmed, but then its extremes go too.
-    reach = [int(rgb.max()) - int(rgb.min()) for rgb in small]
-    if abs(ours - theirs) > 0.005 and abs(reach[0] - reach[1]) < 12:
+    if abs(ours - theirs) > 0.005 and abs(int(np.ptp(a)) - int(np.ptp(b))) < 12:
         return _sign(theirs - ours)
-    return _sign(spread)
+    return _sign(contrast)
 
 
 def _sign(value: float) -> int:

@@ -249,6 +249,19 @@ def test_a_file_cut_short_must_agree_in_what_it_has(examine):
     assert cut.traits.cut_short and judging.kind(whole, cut).kind == "variant"
 
 
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+def test_the_missing_part_is_not_taken_for_a_plain_margin(orientation, examine):
+    (exif := Image.Exif())[Base.Orientation] = orientation
+    made = saved(ImageOps.expand(photo(), (0, 200, 0, 0), "white"), "JPEG", exif=exif)
+    assert judging.kind(examine(made), examine(made[:-3000])) == judging.Verdict(
+        "copy", "cut short"
+    )
+
+
+def test_a_good_file_is_no_copy_of_a_poor_one(examine):
+    assert kinds(examine(photo()), examine(jpeg(photo(), 8))) == ("copy", "variant")
+
+
 def test_depth_and_transparency_are_not_lost(examine):
     grey = photo().convert("L")
     tifffile.imwrite(scan := io.BytesIO(), np.asarray(grey).astype(np.uint16) * 4)
