@@ -93,12 +93,11 @@ class Sorter:
             self._evidence.looks.expect_also(contents)
             keeper = contents[0]
             for other in contents[1:]:
-                if self._keepers.contest(keeper, other)[0] < 0:
+                is_rival = len(contents) <= CROWD or self._keepers.may_beat(other, keeper)
+                if is_rival and self._keepers.contest(keeper, other)[0] < 0:
                     keeper = other
                 elif self._may_repeat(keeper, other):
-                    self._repeats(
-                        keeper, other
-                    )  # For below: it costs least while they are aligned.
+                    self._repeats(keeper, other)  # For below, while both are decoded and aligned.
             others = [one for one in contents if one is not keeper]
             brood = dict.fromkeys(
                 one

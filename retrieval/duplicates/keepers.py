@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 
@@ -65,6 +66,18 @@ class Keepers:
             return self.standing(self.files(content)[0]), quality, content.bulk, content.key
 
         return max(contents, key=merit)
+
+    def may_beat(self, rival: Content, keeper: Content) -> bool:
+        """Not if their files are of one make, and it is no better placed. It compares no pixels."""
+        makes = [
+            traits and replace(traits, bytes=0, sharpness=0.0, shot="")
+            for traits in map(self._evidence.traits, (rival, keeper))
+        ]
+        ours, theirs = (
+            (self.standing(file), self._filing(file))
+            for file in (self.files(rival)[0], self.files(keeper)[0])
+        )
+        return makes[0] != makes[1] or ours > theirs
 
     def contest(self, a: Content, b: Content) -> Merit:
         """Which of two contents to keep. They never tie."""

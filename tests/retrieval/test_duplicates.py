@@ -16,14 +16,16 @@ def grouped(folder, variants=True):
     return [[path.name for path in group.paths] for group in archive.duplicates(variants=variants)]
 
 
-def test_edited_copies_gather_in_one_group(photos):
+def test_edited_copies_gather_round_the_best_version(photos):
     random, expected = np.random.default_rng(0), []
     for name in sorted(PHOTOS[:3]):
         photo(name).save(photos / f"{name}.tif")
         for edit, make in edits.COPIES.items():
             make(photo(name), random).save(photos / f"{name} {edit}.jpg", quality=90)
         expected.append({f"{name}.tif", *(f"{name} {edit}.jpg" for edit in edits.COPIES)})
-    assert list(map(set, grouped(photos))) == expected
+    groups = grouped(photos)
+    assert list(map(set, groups)) == expected
+    assert [group[0] for group in groups] == [f"{name}.tif" for name in sorted(PHOTOS[:3])]
 
 
 def test_copies_fold_into_one_result(photos):

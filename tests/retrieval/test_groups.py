@@ -329,7 +329,9 @@ def test_a_crowd_of_true_copies_is_one_group(folder, monkeypatch):
     monkeypatch.setattr(families, "CROWD", 8)
     for number in range(12):
         drawing(0).save(folder / f"{number}.jpg", comment=str(number))
-    assert [group.kinds for group in indexed(folder).duplicates()] == [["keep", *["copy"] * 11]]
+    (folder / "7.aae").touch()
+    (group,) = indexed(folder).duplicates()
+    assert (group.keep.name, group.kinds) == ("7.jpg", ["keep", *["copy"] * 11])
 
 
 def test_an_empty_index_has_no_groups_on_either_side(folder, tmp_path):
