@@ -42,7 +42,9 @@ def source(pair: Comparison) -> int:
         fine_fits = fine.strays < _MANY_STRAYS and (
             coarse.distance < _NEAR_A_STEP or fine.strays < 5 * (_FEW_STRAYS + coarse.strays)
         )
-        if coarser and fine_fits and coarse.distance < _NEARER * fine.distance:
+        # Both are near their steps if they share an earlier JPEG's.
+        is_fresh = fine.distance > max(_NEAR_A_STEP, coarse.distance / _NEARER)
+        if coarser and fine_fits and is_fresh:
             return coarser
         low, high = sorted((ours.strays, theirs.strays))
         if low < min((high - _FEW_STRAYS) / 1.4, _MANY_STRAYS):

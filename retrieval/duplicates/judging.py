@@ -16,7 +16,7 @@ _MOST_SQUEEZE = 0.01  # Besides what rounding a side to whole pixels does.
 _SOFTENED = 0.9  # A blur of this many pixels is no side effect of saving a file.
 _LIKE_CONTRAST = 0.04
 _ONE_PLACE = 0.05  # As a share of the picture.
-_CLEARLY_BUSIER = 0.1
+_BUSIER, _MUCH_BUSIER = 0.05, 0.25
 _LESS_COMPRESSED = 0.8
 _POOR_STEP = 10  # JPEG has coarser steps than this below a quality of 60.
 
@@ -130,11 +130,14 @@ def better(a: Examined, b: Examined) -> tuple[int, str]:
     return next(((sign, why) for sign, why in _merits(a, b) if sign), (0, "they are equals"))
 
 
-def _has_mark(pair: Comparison) -> int:
-    """+1 if `other` differs by having more drawn on it, −1 if `keeper` does, and else 0."""
-    if pair.content is None or (found := pair.content.difference).excess <= 1:
-        return 0
-    return _sign(found.busier) * (abs(found.busier) > _CLEARLY_BUSIER)
+def _agrees(pair: Comparison) -> bool:
+    return pair.content is not None and pair.content.difference.excess <= 1
+
+
+def _busier(pair: Comparison) -> float:
+    """Where they differ, how much more is drawn on `other`, from −1 to 1. Else 0."""
+    found = pair.content and pair.content.difference
+    return found.busier if found and found.excess > 1 else 0.0
 
 
 def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
@@ -169,13 +172,18 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
     yield x.transparent - y.transparent, "it has transparency"
     yield x.deep - y.deep, "it has more than 8 bits of depth"
     yield y.palette - x.palette, "the other is limited to a palette"
-    yield source, "the other was made from it"
-    richer = descent.richer(pair) if same_size else 0
+    if pair.tone or pair.reverse.tone:  # What toning has clipped cannot be toned back.
+        yield _agrees(pair) - _agrees(pair.reverse), "the other has lost tones"
     # A poor copy is also less busy, and must not pass for the clean picture.
-    if (mark := _has_mark(pair)) and (a, b)[::mark][0].traits.compression < _POOR_STEP:
-        yield mark, "the other has a mark or a caption on it"
+    busier = _busier(pair)
+    if (a if busier > 0 else b).traits.compression >= _POOR_STEP:
+        busier = 0
+    mark = "the other has a mark or a caption on it"
+    yield _sign(busier) * (abs(busier) > _MUCH_BUSIER), mark
+    yield source, "the other was made from it"
+    yield _sign(busier) * (abs(busier) > _BUSIER), mark
     yield _fuller_tones(pair), "the other looks toned"
-    yield richer, "it has lost less to compression"
+    yield same_size and descent.richer(pair), "it has lost less to compression"
     low, high = sorted((x.compression, y.compression))
     if low < _LESS_COMPRESSED * high:
         yield _sign(y.compression - x.compression), "it is less compressed"
@@ -185,7 +193,7 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
 
 def _fuller_tones(pair: Comparison) -> int:
     """Of a toned pair, the less clipped, or the one with more contrast, or the more neutral."""
-    if pair.tone is None or pair.content is None or pair.content.difference.excess > 1:
+    if pair.tone is None or not _agrees(pair):
         return 0
     a, b = (one.resized((128, 128)) for one in (pair.keeper, pair.other))
     contrast = float(np.log((grey(a).std() + 1) / (grey(b).std() + 1)))

@@ -13,7 +13,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.sources import formats, metadata, raw
 from nearpix.retrieval.sources.picture import Tags
 
-VERSION = 3  # Raise it whenever the same files come to have other traits, or another verdict.
+VERSION = 4  # Raise it whenever the same files come to have other traits, or another verdict.
 
 GREY_CHROMA = 3  # Rounding gives a grey picture no more.
 
