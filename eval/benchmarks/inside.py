@@ -32,9 +32,9 @@ from nearpix.eval.benchmarks.timing import NEARPIX, markdown, seconds
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Indexed
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources.shots import EVERY_SECONDS
 from nearpix.retrieval.sources.walk import images_in
 
+RIGHT_SECONDS = 3.0
 STYLES = {"phone": (footage.PHONE, 16_000_000), "x264": (footage.X264, 8_000_000)}
 # These play for so long that, on a second showing, no frame is remembered and so skipped.
 CLIPS, CLIP_SHOTS = 6, (3, 5, 8)
@@ -51,14 +51,14 @@ class Wanted(NamedTuple):
 
 
 def _frames(kind: str, file: Path, cuts: Sequence[float], random: Random) -> Iterator[Wanted]:
-    """At random moments. The place must be in the same shot, and within `EVERY_SECONDS`."""
+    """At random moments. The place must be in the same shot, and within `RIGHT_SECONDS`."""
     with av.open(file) as video:
         chosen = random.choice(video.streams.video[0].frames, 20 if cuts else 5, replace=False)
         for number, frame in enumerate(video.decode(video=0)):
             if number in chosen:
                 at = round(frame.time or 0, 3)
-                first = max([at - EVERY_SECONDS, *(cut for cut in cuts if cut <= at)])
-                last = min([at + EVERY_SECONDS, *(cut - 0.001 for cut in cuts if cut > at)])
+                first = max([at - RIGHT_SECONDS, *(cut for cut in cuts if cut <= at)])
+                last = min([at + RIGHT_SECONDS, *(cut - 0.001 for cut in cuts if cut > at)])
                 image = frame.to_image().rotate(frame.rotation, expand=True)
                 yield Wanted(kind, image, file, first, last)
 

@@ -28,7 +28,8 @@ class Mixer:
     """Made-up images from the real ones of a folder, less the `queries` that are kept out.
 
     A learned summary is w·a + (1 − w)·b for two real ones, with w uniform in [0.5, 1], plus a
-    Gaussian offset of length `NOISE`. So is the vector for words. The rest is a's.
+    Gaussian offset of length `NOISE`. So is the vector for words. The rest is a's, but
+    its keypoints change places among themselves, or all the images made of a would be one object.
     """
 
     def __init__(self, folder: Path, queries: int = 100) -> None:
@@ -59,6 +60,7 @@ class Mixer:
                 stored = {column: self._real[column][source] for column in columns}
                 stored["learned"] = summary.tobytes()
                 stored["words"] = word_vectors.packed(words).tobytes()
+                stored["keypoints"] = self.scattered(stored.get("keypoints", b""))
                 sha256 = hashlib.sha256(stored["learned"]).hexdigest()
                 change.contents.append(Content(number, sha256, READER_VERSION, self._metadata()))
                 change.items.append(Item(number, number, 384, 256))
@@ -70,6 +72,11 @@ class Mixer:
                 change.files.append(File(os.fsencode(path), 0, path.stat().st_mtime_ns, number))
             archive.catalogue.commit(change)
         return archive
+
+    def scattered(self, keypoints: bytes) -> bytes:
+        records = np.frombuffer(keypoints, DESCRIPTORS["keypoints"].record).copy()
+        records["place"] = self._random.permutation(records["place"])
+        return records.tobytes()
 
     def _metadata(self) -> Metadata:
         """A moment in twenty years, one of ten cameras, and one of a thousand places in Europe."""

@@ -13,7 +13,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.sources.decoding import Picture
 from nearpix.retrieval.sources.reading import MAX_ITEMS, Decoded
 
-EVERY_SECONDS = 3.0  # Within one shot.
+EVERY_SECONDS = 4.0  # Within one shot.
 MAX_SECONDS = 6 * 3600
 SKETCH_SIZE = (64, 64)
 _VISIBLE_LEVELS = 12  # Two cells of a sketch that differ by less are equal but for noise.
