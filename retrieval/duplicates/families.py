@@ -126,13 +126,13 @@ class Sorter:
 def _suspects(contents: list[Content], looks: Looks) -> list[Suspects]:
     """Pairs that may be copies: those whose files are unlike, and then those whose files are alike.
 
-    A resized or recompressed frame stands out by its file. Any other copy stands out by being much
+    A resized, turned or recompressed frame stands out by that. Any other copy does by being much
     nearer to its original than to the rest, so such pairs come first.
     """
     if len(contents) <= _FEW:
         return [list(itertools.combinations(contents, 2))]
     looks.expect_also(contents)
-    sketches = _sketches(contents, looks)
+    sketches, turns = _sketches(contents, looks)
     near: dict[int, dict[int, float]] = defaultdict(dict)
     for asked, found in candidates.nearest(sketches, sketches, _NEAREST_IF_UNLIKE + 1):
         for a, others in zip(asked.tolist(), found, strict=True):
@@ -143,7 +143,7 @@ def _suspects(contents: list[Content], looks: Looks) -> list[Suspects]:
         nearest = sorted(distance.keys() - {a}, key=distance.__getitem__)[:_NEAREST_IF_UNLIKE]
         for rank, b in enumerate(nearest):
             ratio = distance[b] / (distance[nearest[-1]] + 1e-6)
-            if _are_unlike_files(contents[a], contents[b]):
+            if turns[a] != turns[b] or _are_unlike_files(contents[a], contents[b]):
                 unlike.append((rank + ratio, min(a, b), max(a, b)))
             elif rank < _NEAREST:
                 alike.append((ratio, min(a, b), max(a, b)))
@@ -159,15 +159,16 @@ def _are_unlike_files(a: Content, b: Content) -> bool:
     return is_reshaped or abs(ours.size - theirs.size) > _LIKE_BYTES * max(ours.size, theirs.size)
 
 
-def _sketches(contents: list[Content], looks: Looks) -> Array:
-    """Unit vectors of how each small picture departs from their mean, all turned the same way."""
+def _sketches(contents: list[Content], looks: Looks) -> tuple[Array, list[int]]:
+    """Unit vectors of how each small picture departs from their mean, and the turn it took."""
     model, found = gists.gist(looks[contents[0]].grey), []
+    turns = []
     for content in contents:
         grey = looks[content].grey.astype(np.float32)
         small = cv2.resize(grey, (_SKETCH_SIDE, _SKETCH_SIDE), interpolation=cv2.INTER_AREA)
         cosines = gists.cosines(gists.gist(small), model)
         # Of a symmetric picture, several orientations fit, and then the first must win.
-        orientation = int(np.argmax(cosines > cosines.max() - _TURN_MARGIN))
-        found.append(gists.oriented(small - small.mean(), orientation).ravel())
+        turns.append(int(np.argmax(cosines > cosines.max() - _TURN_MARGIN)))
+        found.append(gists.oriented(small - small.mean(), turns[-1]).ravel())
     sketches = unit(np.array(found))
-    return unit(sketches - sketches.mean(axis=0))
+    return unit(sketches - sketches.mean(axis=0)), turns

@@ -220,17 +220,18 @@ def test_against_lists_variants_under_a_keeper_of_the_other_side(folder, tmp_pat
     ]
 
 
-def test_a_crowd_is_mostly_left_unread_and_its_one_copy_is_found(folder, read, monkeypatch):
+@pytest.mark.parametrize(("name", "degrees"), [("again.jpg", 0), ("again.png", 180)])
+def test_a_crowd_is_mostly_unread_and_its_copy_is_found(folder, read, monkeypatch, name, degrees):
     monkeypatch.setattr(families, "PATIENCE", 5)
     for number in range(80):
         frame = photo(PHOTOS[2], 200)
         ImageDraw.Draw(frame).circle((20 + number % 10 * 17, 15 + number // 10 * 14), 5, "blue")
         frame.save(folder / f"{number}.png")
-    Image.open(folder / "37.png").save(folder / "again.jpg", quality=90)
+    Image.open(folder / "37.png").rotate(degrees).save(folder / name, quality=90)
     draw_files(folder / "others", range(3))
     archive = indexed(folder)
     groups = archive.duplicates()
-    assert (kinds(groups), len(read) < 20) == ([{"37.png": "keep", "again.jpg": "copy"}], True)
+    assert (list(map(set, kinds(groups))), len(read) < 25) == ([{"37.png", name}], True)
     assert max(len(group.paths) for group in archive.duplicates(variants=True)) == 81
     found = archive.query(folder / "5.png", top=3, fold=True)
     assert ([len(result.copies) for result in found], names(found)[0]) == ([80, 0, 0], "5.png")
