@@ -31,7 +31,7 @@ app = typer.Typer()
 def distractors(data: Path, scratch: str) -> Archive:
     """A copy, to add to, of an index that is kept between runs."""
     kept = Archive(folders.cached_index("distractors", data.resolve()))
-    kept.ingest(data / "simplicity", data / "caltech101", exclude=["Faces_easy"])
+    kept.ingest(data / "simplicity", data / "caltech101", exclude=["Faces_easy"], words=False)
     return Archive(shutil.copytree(kept.folder, Path(scratch, "index")))
 
 
