@@ -82,11 +82,6 @@ class StoredImages(RowSource):
         item, jpeg = self.item(row), self.read(np.array([row]), "thumbnail").records.tobytes()
         return Picture(decoding.decode(jpeg).image, item.width, item.height)
 
-    def contents_with_parts(self) -> set[int]:
-        """The ids of the contents that are more than one picture: videos, documents and series."""
-        query = "SELECT content FROM items WHERE id != content OR coalesce(page, seconds) NOTNULL"
-        return {content for (content,) in self.catalogue._select(query)}
-
     def key_of(self, data: items.Data) -> np.uint64 | None:
         """The key of a file's first item, or None if the index cannot hold its content.
 
