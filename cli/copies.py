@@ -1,6 +1,5 @@
 """The commands that find copies, move them away, and put them back."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,9 +10,9 @@ from typer import Argument, Exit, Option
 from nearpix.cli import options, output, terminal
 from nearpix.cli.indexing import folder_archive
 from nearpix.cli.output import counted
-from nearpix.retrieval import Archive, NearpixError, UsageError
+from nearpix.retrieval import Archive, NearpixError, UsageError, folders
 from nearpix.retrieval.duplicates import extras as spares
-from nearpix.retrieval.duplicates import moving
+from nearpix.retrieval.duplicates import moving, plans
 from nearpix.retrieval.search.queries import Indexed, check_threshold
 from nearpix.retrieval.sources.companions import Companions
 from nearpix.retrieval.text import printable
@@ -57,6 +56,10 @@ def duplicates(
     edits: Annotated[
         bool, Option("--edits", help="With --move-to, also move cropped and toned versions.")
     ] = False,
+    plan: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="With --move-to, move just what a review in the page chose."),
+    ] = None,
     sheet: options.Sheet = None,
     index: options.Index = None,
     style: options.ListFormat = "table",
@@ -69,8 +72,11 @@ def duplicates(
     from nearpix.retrieval.drawing import pictures
 
     check_threshold(threshold)
-    if (edits and not move_to) or (extras and move_to):
-        raise UsageError("--edits needs --move-to, and --extras does not go with it")
+    if ((edits or plan) and not move_to) or (extras and move_to):
+        raise UsageError("--edits and --plan need --move-to, and --extras does not go with it")
+    if plan is not None and move_to is not None:
+        _move(plans.read(plan), Archive(index).paths(), move_to, Archive(index))
+        return
     if sheet is not None:
         pictures.check_target(sheet)
     if move_to is not None:
@@ -102,9 +108,13 @@ def duplicates(
     spare = spares.spare(groups, ["identical", "copy", *["edit"] * edits])
     _sum_up(groups, spare if move_to is None else [], groups.variants_left_out)
     if move_to is not None:
-        outcome = moving.move(spare, indexed, move_to)
-        undo = f" To put them back: nearpix restore {shlex.quote(str(move_to))}"
-        _conclude(outcome, archives[-1], "Moved", undo * bool(outcome.moved))
+        _move(spare, indexed, move_to, archives[-1])
+
+
+def _move(spare: list[spares.Extra], indexed: Iterable[Path], to: Path, archive: Archive) -> None:
+    outcome = moving.move(spare, indexed, to)
+    undo = f" To put them back: {folders.command(archive.folder, 'restore', str(to))}"
+    _conclude(outcome, archive, "Moved", undo * bool(outcome.moved))
 
 
 def restore(

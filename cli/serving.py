@@ -2,6 +2,7 @@
 
 import socket
 from typing import Annotated
+from urllib.parse import quote
 
 from typer import Option
 
@@ -19,10 +20,12 @@ def serve(
     """
     import uvicorn
 
+    from nearpix.cli.web import guard
     from nearpix.cli.web.api import application
 
-    archive = Archive(index)
-    archive.images()
+    archive, token = Archive(index), guard.token()
+    if archive.catalogue.exists():
+        archive.images()
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
@@ -31,8 +34,11 @@ def serve(
         ) from error
     # asyncio sets this itself only on the sockets that it makes. Without it, a reply waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    output.say(f"Open http://127.0.0.1:{listener.getsockname()[1]}/ and press Ctrl-C here to stop.")
+    app, address = application(archive, token), f"127.0.0.1:{listener.getsockname()[1]}"
+    output.say(
+        f"Open http://{address}/?token={quote(token, safe='')} and press Ctrl-C here to stop."
+    )
     config = uvicorn.Config(
-        application(archive), log_level="warning", proxy_headers=False, timeout_graceful_shutdown=2
+        app, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=2
     )
     uvicorn.Server(config).run([listener])

@@ -81,6 +81,10 @@ class PathTable:
         places = np.repeat(np.arange(len(rows)), counts)
         return self._by_row[concatenated_ranges(starts, counts)], places
 
+    def items_of(self, file: int) -> Array:
+        """The rows of all of a file's items."""
+        return np.flatnonzero(self._first_rows == self.rows[file])
+
     def rows_of(self, files: Array) -> Array:
         """From a mask of the files, a mask of the rows of all their items."""
         firsts = np.zeros(len(self._first_rows), bool)

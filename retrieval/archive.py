@@ -16,7 +16,7 @@ from nearpix.index.database import check_writable_path
 from nearpix.index.errors import UsageError
 from nearpix.index.snapshot import DamagedSnapshotError
 from nearpix.retrieval import folders
-from nearpix.retrieval.description import Description, settings_of
+from nearpix.retrieval.description import settings_of
 from nearpix.retrieval.ingest import upkeep
 from nearpix.retrieval.measures.spaces import SPACES, Space
 from nearpix.retrieval.search import answering
@@ -25,7 +25,6 @@ from nearpix.retrieval.search.galleries import Galleries
 from nearpix.retrieval.search.queries import (
     AnyImage,
     Filter,
-    Indexed,
     Options,
     Query,
     check_threshold,
@@ -37,7 +36,8 @@ from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Box, Picture
 
 if TYPE_CHECKING:
     from nearpix.retrieval.duplicates.group import Groups
-    from nearpix.retrieval.ingest.run import Progress, Report
+    from nearpix.retrieval.ingest.progress import Progress
+    from nearpix.retrieval.ingest.run import Report
     from nearpix.retrieval.recognition.labelling import Classified
     from nearpix.retrieval.recognition.model import Model
     from nearpix.retrieval.search.export import Vectors
@@ -259,15 +259,6 @@ class Archive:
     ) -> Picture:
         """The pixels of anything that `query` takes. For an offline file, its thumbnail."""
         return identify(self.images(), image, box).picture(pixels)
-
-    @_repairing
-    def facts(self, image: Indexed | Description) -> tuple[int, int, Path | None]:
-        """Its upright width and height, and for an indexed image, a path."""
-        if isinstance(image, Description):
-            return image.picture.width, image.picture.height, None
-        images = self.images()
-        item = images.item(row := images.row_of(image.image))
-        return item.width, item.height, images.path(row)
 
     @_repairing
     def vectors(self, /, probes: str | None = None, **filters: Any) -> "Vectors":

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import unicodedata
 from contextlib import suppress
 from functools import reduce
@@ -57,3 +58,9 @@ def _spelt_as_on_disk(parent: Path, name: str) -> Path:
                             other if (parent / name).samefile(parent / other) else name
                         )
     return parent / name
+
+
+def command(index: Path, *words: str) -> str:
+    """A command for the user to type, which names the index unless that is the default one."""
+    named = [] if index == absolute(default_index()) else ["--index", str(index)]
+    return shlex.join(["nearpix", *words, *named])

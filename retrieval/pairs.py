@@ -57,13 +57,14 @@ def draw_shared(
     epsilon: float | None = None,
     patch: int | None = None,
     detail: str | None = None,
+    closest: bool = False,
 ) -> Image.Image:
-    """Both images, with each class that they share in one colour."""
+    """Both images, with each class that they share in one colour, or at least the `closest`."""
     from nearpix.retrieval.drawing import overlays
     from nearpix.retrieval.drawing.shared_classes import shared_classes
 
     x, y = (describe(image, patch=patch, detail=detail) for image in (a, b))
-    ours, theirs = shared_classes(x, y, probe_sets.parse(probes or "learned"), epsilon)
+    ours, theirs = shared_classes(x, y, probe_sets.parse(probes or "learned"), epsilon, closest)
     return overlays.side_by_side(
         overlays.tinted(x.picture, ours), overlays.tinted(y.picture, theirs)
     )

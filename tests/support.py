@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
+from PIL.ExifTags import GPS, IFD, Base
 from skimage import data
 
 from nearpix.index import database
@@ -39,6 +40,23 @@ def draw_files(folder, seeds):
     for seed in seeds:
         drawing(seed).save(folder / f"{seed}.png")
     return [folder / f"{seed}.png" for seed in seeds]
+
+
+def shoot(path, seed, taken=None, camera=(None, None), at=None, xmp=None):
+    """Save a drawing with a camera's tags."""
+    exif = Image.Exif()
+    exif.update(
+        {tag: text for tag, text in zip((Base.Make, Base.Model), camera, strict=True) if text}
+    )
+    exif[Base.DateTime] = "2024:02:02 02:02:02"
+    if taken:
+        exif.get_ifd(IFD.Exif).update({Base.DateTimeOriginal: taken, Base.LensModel: "50mm"})
+    if at:
+        north, east = ((int(abs(v)), int(abs(v) % 1 * 60), abs(v) * 3600 % 60) for v in at)
+        sides = {GPS.GPSLatitudeRef: "NS"[at[0] < 0], GPS.GPSLongitudeRef: "EW"[at[1] < 0]}
+        exif.get_ifd(IFD.GPSInfo).update({GPS.GPSLatitude: north, GPS.GPSLongitude: east, **sides})
+    drawing(seed).save(path, exif=exif.tobytes(), **({"xmp": xmp.encode()} if xmp else {}))
+    return path
 
 
 def crop(name, seed):

@@ -1,7 +1,9 @@
 """Timing one job through each interface, beside its plain alternative."""
 
 import http.client
+import os
 import re
+import secrets
 import statistics
 import subprocess
 import sys
@@ -16,6 +18,8 @@ import psutil
 from nearpix.eval.benchmarks import plain
 from nearpix.eval.benchmarks.timing import NEARPIX, seconds, timed
 
+TOKEN = secrets.token_urlsafe()
+AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}
 HEADER = ["Job", "Input", "Plain ms", "Library", "HTTP", "Plain script ms", "Command"]
 
 
@@ -70,7 +74,9 @@ def _ms(time: float) -> str:
 def serving(index: Path) -> Iterator[tuple[psutil.Popen, str]]:
     """A server of our own on loopback, and its address."""
     command: list[str | Path] = [NEARPIX, "serve", "--port", "0", "--index", index]
-    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with psutil.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"NEARPIX_TOKEN": TOKEN}
+    ) as server:
         try:
             (address,) = re.findall(r"127\.0\.0\.1:\d+", server.stderr.readline())
             yield server, address
@@ -80,7 +86,7 @@ def serving(index: Path) -> Iterator[tuple[psutil.Popen, str]]:
 
 def ask(address: str, path: str, body: bytes | None = None) -> bytes:
     link = http.client.HTTPConnection(address)
-    link.request("GET" if body is None else "POST", path, body)
+    link.request("GET" if body is None else "POST", path, body, AUTHORISED)
     with link.getresponse() as reply:
         if reply.status != 200:
             raise RuntimeError(f"{path}: {reply.read()!r}")

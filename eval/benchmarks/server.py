@@ -58,7 +58,7 @@ def main(photos: Path, count: int = 100_000) -> None:
 
 
 def _get(link: http.client.HTTPConnection, path: str) -> int:
-    link.request("GET", path)
+    link.request("GET", path, headers=race.AUTHORISED)
     with link.getresponse() as reply:
         reply.read()
         return reply.status

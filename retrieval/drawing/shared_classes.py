@@ -15,11 +15,12 @@ MOST_SHOWN = 8
 
 
 def shared_classes(
-    a: Description, b: Description, chosen: Probes, epsilon: float | None
+    a: Description, b: Description, chosen: Probes, epsilon: float | None, closest: bool = False
 ) -> tuple[Array, Array]:
     """A map of each image, with the same number on a class that they share, and −1 elsewhere.
 
-    A part of b joins the class of the nearest part of a, if that is within ε.
+    A part of b joins the class of the nearest part of a, if that is within ε. With `closest`, ε
+    grows until a quarter of b's parts do, so that even unlike images show what is most alike.
     """
     if chosen.fingerprint:
         raise UsageError(
@@ -46,6 +47,8 @@ def shared_classes(
         )
         own = classic_classes.cover(x, periods, epsilon, MOST_SHOWN)[0]
         maps = classes.each_patch(a), classes.each_patch(b)
+    if closest:
+        reach = max(reach, float(np.quantile(distances.min(axis=0), 0.25, method="higher")))
     theirs = np.where(distances.min(axis=0) <= reach, own[distances.argmin(axis=0)], -1)
     ours = np.where((distances.min(axis=1) <= reach) & np.isin(own, theirs), own, -1)
     return ours[maps[0]], theirs[maps[1]]

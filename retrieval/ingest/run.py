@@ -6,7 +6,7 @@ The same loop adds files, adds a model, changes the detail, and fills in an olde
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from nearpix.retrieval.encoders import runtime
 from nearpix.retrieval.ingest import pipeline, upkeep, workers
 from nearpix.retrieval.ingest.describing import Described, Refused
 from nearpix.retrieval.ingest.pipeline import Job
+from nearpix.retrieval.ingest.progress import Progress, shared
 from nearpix.retrieval.ingest.survey import survey
 from nearpix.retrieval.search.caches import Caches, is_left_to_ingest
 from nearpix.retrieval.settings import Settings
@@ -31,9 +32,6 @@ BATCH_SECONDS = 10.0
 # Searches see a running ingest's images this often, unless that would slow it by over 3%.
 PUBLISH_SECONDS = 45.0
 PUBLISH_SHARE = 0.03
-
-Progress = Callable[[int, int], None]
-"""Is told how many files are done, and how many there are to read."""
 
 
 @dataclass
@@ -140,8 +138,11 @@ class Ingest:
                     runtime.prepare_text(encoder)
             # One large file may be a video or a document, and keep several workers busy.
             jobs = sum(1 + (size >> 20) for _, size, _ in plan.to_read)
-            with workers.start(count, cluster, jobs) as started:
-                self._describe(started, caches, progress or (lambda done, total: None))
+            with (
+                workers.start(count, cluster, jobs) as started,
+                shared(self.catalogue.folder, progress) as report,
+            ):
+                self._describe(started, caches, report)
         self._finish_report()
         self._commit()
         if plan.to_read:

@@ -11,7 +11,7 @@ import numpy as np
 from nearpix.retrieval import folders
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.search.gallery import Example
-from nearpix.retrieval.search.queries import AnyImage, Indexed
+from nearpix.retrieval.search.queries import AnyImage, Indexed, Upload
 from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.sources import decoding, formats
 from nearpix.retrieval.sources.decoding import Box, Picture
@@ -45,13 +45,16 @@ def _whole(images: StoredImages, image: AnyImage) -> Identified:
 
     if isinstance(image, Indexed):
         row = images.row_of(image.image)
-        return stored(row, images.paths.first_file(row))
+        named = None if image.path is None else images.paths.find(bytes(image.path))
+        return stored(row, images.paths.first_file(row) if named is None else named)
     if isinstance(image, Description):
         same = image.settings.describe_alike(images.settings)
         return Identified.of(image if same else Description(image.picture, images.settings))
     file, key = None, None
     data: Data | None = None
-    if isinstance(image, bytes):
+    if isinstance(image, Upload):
+        data, key, image = image.data, images.key_of(image.data), image.name
+    elif isinstance(image, bytes):
         data, key = image, images.key_of(image)
     elif isinstance(image, str | os.PathLike):
         file = _file_at(images, os.fspath(image))

@@ -1,7 +1,6 @@
 """The galleries that one process has open, each kept for as long as its snapshot is current."""
 
 import logging
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -86,13 +85,12 @@ class Galleries:
 
     def _lacks(self, space: Space) -> NearpixError:
         words = "words" in space.descriptors
-        command = ["nearpix", "ingest", *(["--words"] if words else ["--probes", "learned"])]
-        if self.catalogue.folder != folders.absolute(folders.default_index()):
-            command += ["--index", str(self.catalogue.folder)]
+        options = ["--words"] if words else ["--probes", "learned"]
+        command = folders.command(self.catalogue.folder, "ingest", *options)
         lack = (
             "has no words" if words else "was made with --probes classic and has no learned probes"
         )
-        return NearpixError(f"this index {lack}; add them with: {shlex.join(command)}")
+        return NearpixError(f"this index {lack}; add them with: {command}")
 
     def _current(self, space: Space) -> IndexGallery:
         state = f"{self.catalogue.stamp()} {self.caches.stamp(space.name)}"

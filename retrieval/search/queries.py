@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from pathlib import Path
 
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.description import Description
@@ -15,12 +16,24 @@ from nearpix.retrieval.sources.items import Source
 
 @dataclass(frozen=True)
 class Indexed:
-    """Names an indexed image by its id, as `Result.image` gives it."""
+    """Names an indexed image by its id, as `Result.image` gives it.
+
+    `path` says which of the files that hold it is meant. Default: the first.
+    """
 
     image: int
+    path: Path | None = None
 
 
-AnyImage = Source | Description | Indexed
+@dataclass(frozen=True)
+class Upload:
+    """A file's bytes, and its name, which alone tells a camera's RAW from a TIFF."""
+
+    data: bytes
+    name: str
+
+
+AnyImage = Source | Description | Indexed | Upload
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 import http.client
 import io
 import json
+import re
 import shutil
 import time
 from urllib.parse import quote, urlsplit
@@ -10,8 +11,10 @@ import pytest
 from PIL import Image
 from support import crop
 
+from nearpix.cli.web import guard
 from nearpix.eval.benchmarks import race
 from nearpix.eval.benchmarks.edits import jpeg
+from nearpix.retrieval import Archive
 
 
 @pytest.fixture
@@ -22,7 +25,8 @@ def ask(served):
             "GET" if body is None else "POST",
             path,
             body,
-            {k.replace("_", "-"): v for k, v in headers.items()},
+            {"Authorization": f"Bearer {served.token}"}
+            | {k.replace("_", "-"): v for k, v in headers.items()},
         )
         reply = connection.getresponse()
         data = reply.read()
@@ -37,7 +41,7 @@ def id_of(ask, name):
 
 
 def test_it_listens_on_loopback_alone(served):
-    sockets = psutil.Process(served.pid).net_connections()
+    sockets = psutil.Process(served.process.pid).net_connections()
     assert [one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN] == ["127.0.0.1"]
 
 
@@ -56,6 +60,94 @@ def test_it_listens_on_loopback_alone(served):
 )
 def test_other_hosts_and_origins_are_refused(ask, headers, status):
     assert ask("/api/images/1/thumbnail", **headers)[0] == status
+
+
+def test_every_route_of_the_api_needs_the_token(ask, served):
+    routes = ask("/openapi.json")[1]["paths"]
+    assert len(routes) > 15
+    for route, methods in routes.items():
+        path, body = re.sub("{.*?}", "1", route), None if "get" in methods else b""
+        for wrong in (
+            "",
+            "Bearer ",
+            "Bearer \xe9",
+            f"Basic {served.token}",
+            f"Bearer {served.token}x",
+        ):
+            assert ask(path, body, Authorization=wrong)[0] == 401, route
+    assert ask(f"/api/images/1/thumbnail?token={served.token}", Authorization="")[0] == 200
+    assert served.token.encode() not in ask("/", Authorization="")[1]
+
+
+def test_the_token_is_private_and_kept_or_else_given(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path))
+    first = guard.token()
+    assert guard.token() == first and (tmp_path / "token").stat().st_mode & 0o777 == 0o600
+    (tmp_path / "token").chmod(0o644)  # Another account may have read it.
+    assert guard.token() != first
+    monkeypatch.setenv("NEARPIX_TOKEN", "mine")
+    assert guard.token() == "mine"
+
+
+def test_filters_hold_but_sql_is_never_taken(ask):
+    def found(query):
+        return [one["name"] for one in ask(f"/api/search?text=shapes&top=99&{query}")[1]["results"]]
+
+    assert found("place=paris") == found("date=2019") == ["paris.jpg"]
+    assert found("where=false") == found("")
+    assert ask("/api/images?date=June")[0] == 400
+
+
+def test_counts_agree_with_listings(ask):
+    layout = ask("/api/layout?order=date")[1]
+    assert [(one["value"], one["count"]) for one in layout["sections"]] == [
+        ("2021-01", 1),
+        ("2019-06", 1),
+        ("", 35),
+    ]
+    assert [len(layout["counts"][name]) for name in ("date", "camera", "place", "under")] == [
+        2,
+        2,
+        1,
+        5,
+    ]
+    for name, counts in layout["counts"].items():
+        for one in counts:
+            assert ask(f"/api/images?{name}={quote(one['value'])}")[1]["total"] == one["count"]
+
+
+@pytest.mark.parametrize(
+    "how", ["", "box=10,10,120,100", "measure=tnm&probes=edge", "measure=histogram", "probes=words"]
+)
+def test_why_gives_the_comparison_that_the_search_made(ask, how):
+    query = id_of(ask, "coffee0.jpg")
+    found = ask(f"/api/search?image={query}&{how}")[1]["results"][2]
+    why = ask(f"/api/why?a={query}&b={found['key']}&{how}")[1]
+    assert why["nearness"] == pytest.approx(found["nearness"], abs=1e-6)
+    assert (
+        not why["has_picture"]
+        or ask(f"/api/compare/picture?a={query}&b={found['key']}&{how}")[0] == 200
+    )
+
+
+def test_the_picture_of_unlike_images_still_shows_their_closest_parts(ask):
+    pair = f"a={id_of(ask, 'small coins.jpg')}&b={id_of(ask, 'book.tif')}"  # Both are grey.
+    drawn = Image.open(io.BytesIO(ask(f"/api/compare/picture?{pair}")[1]))
+    assert drawn.convert("HSV").getchannel("S").getextrema()[1] > 60
+
+
+def test_an_upload_of_a_large_indexed_photo_is_that_photo(tmp_path, serve):
+    (tmp_path / "photos").mkdir()
+    crop("coffee", 1).resize((4000, 2750)).save(file := tmp_path / "photos/large.jpg")
+    Archive().ingest(file.parent, probes="classic")
+    address = urlsplit(serve(Archive(), NEARPIX_TOKEN=race.TOKEN).url).netloc
+    key = json.loads(race.ask(address, "/api/uploads", file.read_bytes()))["id"]
+    assert json.loads(race.ask(address, f"/api/search?image={key}"))["results"][0]["nearness"] == 1
+
+
+def test_mistakes_are_put_in_words(ask):
+    assert "at most 50 marks" in ask("/api/search?image=1" + "&also=2" * 51)[1]["detail"]
+    assert ask("/api/images?offset=abc")[1]["detail"].startswith("offset: ")
 
 
 def test_search_is_the_librarys(ask, served):

@@ -13,9 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from PIL.ExifTags import GPS, IFD, Base
-from support import drawing, names
+from support import drawing, names, shoot
 
 from nearpix.index.records import Metadata
 from nearpix.retrieval import Archive, UsageError
@@ -23,22 +21,6 @@ from nearpix.retrieval.search import conditions, filters
 from nearpix.retrieval.sources import items, metadata, places
 
 PARIS, SYDNEY, SEATTLE = (48.8584, 2.2945), (-33.8568, 151.2153), (47.6205, -122.3493)
-
-
-def shoot(path, seed, taken=None, camera=(None, None), at=None, xmp=None):
-    exif = Image.Exif()
-    exif.update(
-        {tag: text for tag, text in zip((Base.Make, Base.Model), camera, strict=True) if text}
-    )
-    exif[Base.DateTime] = "2024:02:02 02:02:02"
-    if taken:
-        exif.get_ifd(IFD.Exif).update({Base.DateTimeOriginal: taken, Base.LensModel: "50mm"})
-    if at:
-        north, east = ((int(abs(v)), int(abs(v) % 1 * 60), abs(v) * 3600 % 60) for v in at)
-        sides = {GPS.GPSLatitudeRef: "NS"[at[0] < 0], GPS.GPSLongitudeRef: "EW"[at[1] < 0]}
-        exif.get_ifd(IFD.GPSInfo).update({GPS.GPSLatitude: north, GPS.GPSLongitude: east, **sides})
-    drawing(seed).save(path, exif=exif.tobytes(), **({"xmp": xmp.encode()} if xmp else {}))
-    return path
 
 
 def packet(attributes="", keywords=()):
