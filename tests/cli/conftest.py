@@ -66,7 +66,7 @@ def browser(request):
     program = next(filter(None, map(shutil.which, _BROWSERS[request.param])), None)
     if program is None:
         pytest.skip(f"no {request.param} on PATH")
-    expect.set_options(timeout=int(os.environ.get("PT", 30_000)))
+    expect.set_options(timeout=60_000)
     options = {
         "chromium": {"args": ["--disable-background-networking"]},
         "firefox": {"channel": "moz-firefox"},

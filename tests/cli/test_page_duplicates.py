@@ -41,6 +41,7 @@ def test_a_review_ends_in_a_plan_that_the_command_carries_out(copies, visit, ser
         "grey.jpg": "edit",
     }.items():
         expect(member(page, name).locator(".role")).to_have_text(role)
+    expect(member(page, "small.jpg").locator("img")).to_have_js_property("naturalWidth", 300)
     expect(page.locator("#plan-total")).to_contain_text("moves 2 files")
     page.get_by_label("Also show variants").check()
     expect(member(page, "proof.jpg").get_by_label("Where it differs")).to_be_visible()

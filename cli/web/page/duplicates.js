@@ -1,9 +1,8 @@
 // Reviewing copies. It ends in a plan for the command line; the page itself changes no photo.
 
 import { go, link } from "./address.js";
-import { api, posting, request } from "./api.js";
+import { api, picture, posting, request } from "./api.js";
 import { $, copy, counted, guarded, make, moment, refill, size } from "./dom.js";
-import { sharpening } from "./tiles.js";
 
 const GROUPS = 20;
 const SHOWN_OF_A_GROUP = 60;
@@ -42,7 +41,7 @@ function member(file, first, changed) {
   const role = file.on_disk ? file.role : "missing";
   return make("figure", { class: `member ${role}` },
     make("a", { class: "photo", href: link({ open: file.key }), "aria-label": file.name, "data-focus": file.key },
-      sharpening(file.key, 240), file.box && difference(file)),
+      make("img", { src: picture(file.key, 600), alt: "", loading: "lazy" }), file.box && difference(file)),
     make("figcaption", {},
       make("p", {}, make("b", { class: "role" }, role), file.how && ` ${file.how}`),
       make("p", {}, [`${file.width} × ${file.height}`, size(file.bytes), file.taken && moment(file.taken)].filter(Boolean).join(" · ")),

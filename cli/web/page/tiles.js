@@ -40,7 +40,7 @@ function load(job, kind) {
 let isDue = false;
 
 /** An element that comes to show a picture, sharp when its longer side is `pixels` on the screen. */
-export function sharpening(key, pixels) {
+function sharpening(key, pixels) {
   const side = Math.min(LARGEST_SIDE, 100 * Math.ceil((pixels * devicePixelRatio) / 100));
   const holder = make("span", { class: "holder" });
   waiting.thumbnail.add({ key, side, holder });
