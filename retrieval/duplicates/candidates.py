@@ -13,8 +13,8 @@ from nearpix.retrieval.matching import agreement, gists
 from nearpix.retrieval.matching.inverted_file import InvertedFile
 from nearpix.retrieval.vectors import unit
 
-MOST_BY_GIST, MOST_BY_VOTES = 4, 4
-LEAST_GIST_COSINE = 0.8
+MOST_BY_GIST, MOST_BY_VOTES, MOST_INSETS = 4, 4, 1
+LEAST_GIST_COSINE, _UNLIKE_GIST_COSINE = 0.8, 0.5
 _SHORTLIST = 8  # By invariants, which are blind to signs, before the gists themselves are compared.
 # Up to this many queries scan every vector. More are each sought in a few cells of about this size.
 _MOST_SCANS, _CELL_ROWS, _CELLS_EACH = 8192, 256, 5
@@ -55,7 +55,12 @@ def pairs(
     voted, counts = votes.shared(sources, asking)
     allowed = (sides[voted[:, 0]] != sides[voted[:, 1]]) | (len(files) == 1)
     by_votes = _best(voted[allowed], counts[allowed], MOST_BY_VOTES)
-    found = dict.fromkeys(map(tuple, np.concatenate([by_gist, by_votes]).tolist()))
+    # Screenshots of one app share more keypoints with each other than with the photos they show.
+    for some in chunks(np.flatnonzero(allowed), _READ_ROWS):
+        cosines = gists.cosines(both[voted[some, 0], 0], both[voted[some, 1], 0])
+        allowed[some] = cosines.max(axis=1) < _UNLIKE_GIST_COSINE
+    insets = _best(voted[allowed], counts[allowed], MOST_INSETS)
+    found = dict.fromkeys(map(tuple, np.concatenate([by_gist, by_votes, insets]).tolist()))
     return [(contents[a], contents[b]) for a, b in found]
 
 

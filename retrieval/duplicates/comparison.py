@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.duplicates import detail, difference, overlay, toning, traits
+from nearpix.retrieval.duplicates import detail, difference, overlay, surround, toning, traits
 from nearpix.retrieval.duplicates.difference import Difference
 from nearpix.retrieval.duplicates.examined import JUDGED_PIXELS, Examined
 from nearpix.retrieval.duplicates.overlay import Overlay
@@ -16,6 +16,7 @@ from nearpix.retrieval.duplicates.toning import Toning
 _SAME_EDGE = 1.0  # In pixels of the coarser picture. Resizing rounds a frame by less.
 _PLAIN_ERROR = 6
 _PALETTE_SHIFT = 4
+_LIKE_STEPS = 1.3
 _WORTH_A_GLANCE = 0.6  # A first look is taken if it is this much smaller than the last.
 _SEAM = 3  # So many pixels beside an edge are mixed with what lies beyond it.
 _RIPPLE_PIXELS = 16  # JPEG spreads an edge's ripples and colour this far.
@@ -103,16 +104,26 @@ class Comparison:
 
     @cached_property
     def made_grey(self) -> bool:
-        """Whether only `keeper` has colour. That of a border does not count."""
+        """Whether only `keeper` has colour. That of a border does not count, nor does a tint."""
+        return self._lost_colours is not None and not self.tinted
+
+    @cached_property
+    def tinted(self) -> bool:
+        """Whether `other` is grey, and `keeper` is too but for a tint, such as sepia."""
+        return (rgb := self._lost_colours) is not None and rgb.size > 0 and toning.is_tinted(rgb)
+
+    @cached_property
+    def _lost_colours(self) -> Array | None:
+        """`keeper` within any border, if it has colour there and `other` has none."""
         if self.keeper.traits.grey or not self.other.traits.grey:
-            return False
+            return None
         rgb = self.keeper.rgb
         if self.reverse.bordered:
             inside = overlay.shared_edges(self.other, self.keeper, self.reverse.matrix)
             rgb = rgb[overlay.window(inside, rgb.shape)]
             rgb = rgb[_RIPPLE_PIXELS:-_RIPPLE_PIXELS, _RIPPLE_PIXELS:-_RIPPLE_PIXELS]
         # With a margin, or two copies of a faintly coloured picture might fall on either side.
-        return not rgb.size or traits.colourfulness(rgb) > 2 * traits.GREY_CHROMA
+        return rgb if not rgb.size or traits.colourfulness(rgb) > 2 * traits.GREY_CHROMA else None
 
     @cached_property
     def inset(self) -> bool:
@@ -126,6 +137,8 @@ class Comparison:
         luma = self.other.luma
         shared = overlay.shared_edges(self.keeper, self.other, self.matrix)
         rows, columns = overlay.window(shared, luma.shape)
+        if self.margins.any() and surround.is_drawn(luma, (rows, columns), _SEAM):
+            return True
         outwards = (
             luma[rows, : columns.start + _SEAM].T[::-1],
             luma[: rows.start + _SEAM, columns][::-1],
@@ -175,7 +188,15 @@ class Comparison:
         found = difference.greatest(keeper, other, laid := self._toned(laid))
         # Resizing or coarse compression gives a picture a grain of its own too.
         may_be_shots = found.excess <= 1 and abs(self.zoom - 1) < 0.02 and self._coarseness < 1
-        return Content(found, may_be_shots and difference.has_other_grain(laid))
+        return Content(found, may_be_shots and self._has_other_grain(laid))
+
+    def _has_other_grain(self, laid: Overlay) -> bool:
+        steps = self.keeper.traits.compression, self.other.traits.compression
+        is_exact = self.tone is None and overlay.is_turn(self.matrix) and self.zoom == 1
+        is_one_make = max(steps) <= _LIKE_STEPS * min(steps)  # As two files of one camera are.
+        return difference.has_other_grain(laid) or (
+            is_exact and is_one_make and difference.has_other_noise(laid, steps)
+        )
 
     def _toned(self, laid: Overlay) -> Overlay:
         return replace(laid, keeper=self.tone(laid.keeper)) if self.tone else laid

@@ -16,7 +16,8 @@ import numpy as np
 from PIL import Image
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.duplicates.examined import Edges, Examined
+from nearpix.retrieval.duplicates.detail import block_spectra
+from nearpix.retrieval.duplicates.examined import Edges, Examined, grey
 from nearpix.retrieval.duplicates.overlay import Overlay
 
 _CELL = 6
@@ -43,6 +44,8 @@ _MOST_USUAL = (7.0, 3.0, 1.5)  # Without a stated cause, as when a poor JPEG was
 
 _LEAST_GRAIN = 1.2
 _MOST_GRAIN_CORRELATION = 0.2
+_COARSE = [0, 1, 7, 8, 9, 15, 16, 17]  # Of `block_spectra`, those that `compression` speaks of.
+_FEWEST_BLOCKS, _OF_ROUNDING, _LIKE_NOISE = 60, 1.5, 0.85
 
 
 @dataclass(frozen=True)
@@ -258,3 +261,28 @@ def has_other_grain(laid: Overlay) -> bool:
     low, high = sorted(1.48 * np.median(np.abs(grain)) for grain in (x, y))
     correlation = np.mean(np.sign(x) * np.sign(y))
     return bool(low > max(_LEAST_GRAIN, 0.7 * high) and correlation < _MOST_GRAIN_CORRELATION)
+
+
+def has_other_noise(laid: Overlay, steps: tuple[float, float]) -> bool:
+    """Whether they differ by more than rounding to these `steps` explains, and are equally noisy.
+
+    It looks at coarse frequencies, where JPEG keeps even faint noise. A copy that went through a
+    poorer file differs there too, but it is the smoother of the two.
+    """
+    height, width = (side // 8 * 8 for side in laid.shared.shape)
+    if height * width < 64 * 4 * _FEWEST_BLOCKS:
+        return False
+    a, b = (
+        block_spectra(grey(rgb[:height, :width]).astype(np.float32))[:, _COARSE]
+        for rgb in (laid.keeper, laid.other)
+    )
+    contrast = np.abs(a + b).sum(axis=1)
+    # Clipped blocks hold no noise.
+    quiet = (contrast > 1) & (contrast <= np.quantile(contrast, 0.4))
+    if quiet.sum() < _FEWEST_BLOCKS:
+        return False
+    a, b = a[quiet], b[quiet]
+    rounding = math.sqrt((steps[0] ** 2 + steps[1] ** 2 + 2) / 12)
+    apart = 1.48 * np.median(np.abs(a - b))
+    low, high = sorted(np.sqrt(np.abs(one)).mean() ** 2 for one in (a, b))
+    return bool(apart > _OF_ROUNDING * rounding and low > _LIKE_NOISE * high)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors import mops
-from nearpix.retrieval.duplicates import traits
+from nearpix.retrieval.duplicates import embedded, traits
 from nearpix.retrieval.duplicates.traits import Encoding, Traits
 from nearpix.retrieval.sources import decoding, formats, items
 
@@ -116,6 +116,7 @@ def examine(path: str | os.PathLike[str]) -> Examined:
         shot=shot,
         parts=parts,
         layered=family == "PSD",
+        embedded=embedded.digest(data) if isinstance(data, bytes) and family != "RAW" else "",
         grey=traits.colourfulness(rgb) <= traits.GREY_CHROMA,
         palette=encoding.palette,
         transparent=encoding.transparent,

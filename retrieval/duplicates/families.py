@@ -1,7 +1,8 @@
 """Families of pictures that look alike, and within each, who is a copy or an edit of whom."""
 
 import itertools
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 import cv2
@@ -23,6 +24,8 @@ PATIENCE = 48  # Suspects are given up after this many in a row have proved to b
 _FEW = 6  # Among so many, every pair is a suspect.
 # Otherwise each suspects its nearest, and more of them where the files differ in shape or bytes.
 _NEAREST, _NEAREST_IF_UNLIKE = 3, 8
+_CLAIMANTS = 3  # The keepers of so many of the largest broods may take files from the others.
+_USUAL_MISFIT, _LIKE_MISFIT = 0.6, 0.2  # A misfit under the first says nothing against a keeper.
 _LIKE_BYTES = 0.08
 _SKETCH_SIDE, _TURN_MARGIN = 32, 0.1
 
@@ -63,7 +66,40 @@ class Sorter:
         for one in sorted(map(by_bulk, sets.subsets()), key=lambda one: one[0].key):
             some, left = self._rounds(one, ROUNDS if len(one) > CROWD else _MOST_ROUNDS)
             found += [*some, *([content] for content in left)]
-        return found + alone
+        return (self._refiled(found) if len(family) <= CROWD else found) + alone
+
+    def _refiled(self, broods: list[Brood]) -> list[Brood]:
+        """A crop or a thumbnail may fit several keepers, as it lacks the spot where they differ.
+
+        Of those that it fits best, it goes to the one that most files repeat.
+        """
+        if len(broods) == 1 or all(len(brood) == 1 for brood in broods):
+            return broods
+        fits = {one: [keeper] for keeper, *others in broods for one in others}
+        keepers = [brood[0] for brood in broods]
+        claimants = [brood[0] for brood in sorted(broods, key=len, reverse=True)[:_CLAIMANTS]]
+        for claimant, one in itertools.product(claimants, list(fits)):
+            if claimant not in fits[one] and self._takes(claimant, one):
+                fits[one].append(claimant)
+        claims = Counter(itertools.chain(*fits.values()))
+        found = {keeper: [keeper] for keeper in keepers}
+        for one, fitting in fits.items():
+            misfits = {keeper: self._evidence.verdict(keeper, one).misfit for keeper in fitting}
+            most = max(_USUAL_MISFIT, _LIKE_MISFIT + min(misfits.values()))
+            near = (keeper for keeper in keepers if misfits.get(keeper, math.inf) <= most)
+            found[max(near, key=claims.__getitem__)].append(one)
+        for one in keepers:  # A keeper with nothing to keep may be a copy itself.
+            takers = (k for k in claimants if k is not one and k in found and self._takes(k, one))
+            if len(found[one]) == 1 and (taker := next(takers, None)):
+                found[taker] += found.pop(one)
+        return list(found.values())
+
+    def _takes(self, keeper: Content, other: Content) -> bool:
+        return (
+            self._may_repeat(keeper, other)
+            and self._repeats(keeper, other)
+            and self._keepers.contest(keeper, other)[0] > 0
+        )
 
     def _are_mostly_copies(self, crowd: list[Content]) -> bool:
         """Whether half of a sample repeat the first. Then one round spares pairing them all."""
@@ -98,15 +134,19 @@ class Sorter:
                     keeper = other
                 elif self._may_repeat(keeper, other):
                     self._repeats(keeper, other)  # For below, while both are decoded and aligned.
-            others = [one for one in contents if one is not keeper]
-            brood = dict.fromkeys(
-                one
-                for one in others
-                if self._may_repeat(keeper, one) and self._repeats(keeper, one)
-            )
-            found.append([keeper, *brood])
-            contents = [one for one in others if one not in brood]
+            brood = self._brood(keeper, contents)
+            # Merits run in circles among variants, so the keeper meets its own brood again.
+            for choose in (self._keepers.best, self._keepers.most_repeated):
+                if len(contents) <= CROWD and (best := choose(brood)) is not brood[0]:
+                    brood = self._brood(best, contents)
+            found.append(brood)
+            taken = set(brood)
+            contents = [one for one in contents if one not in taken]
         return found, contents
+
+    def _brood(self, keeper: Content, contents: list[Content]) -> Brood:
+        others = (one for one in contents if one is not keeper and self._may_repeat(keeper, one))
+        return [keeper, *(one for one in others if self._repeats(keeper, one))]
 
     def _may_repeat(self, a: Content, b: Content) -> bool:
         return not are_one_shot(a, b) and self._evidence.likeness(a, b) >= self._least

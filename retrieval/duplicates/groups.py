@@ -197,7 +197,9 @@ class _Finder:
                 elif self.evidence.likeness(head, content) < self.least:
                     members[content] = UNLIKE
                 else:
-                    members[content] = self.evidence.verdict(head, content)
+                    verdict = self.evidence.verdict(head, content)
+                    is_elsewhere = brood[0] is not head and verdict.kind != "variant"
+                    members[content] = UNLIKE if is_elsewhere else verdict
         if members or len(head.files) > 1:
             yield self._group(head, members, is_crowd)
         yield from self._of_broods([brood for brood in broods if brood[0] is not head])

@@ -1,7 +1,7 @@
 """What one file is to another that looks like it, and which of the two to keep."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -10,15 +10,21 @@ from nearpix.retrieval.duplicates import descent, detail, overlay, traits
 from nearpix.retrieval.duplicates.comparison import Comparison
 from nearpix.retrieval.duplicates.examined import Examined, examine, grey
 
-__all__ = ["Examined", "Verdict", "better", "examine", "kind"]
+__all__ = ["GUESSES", "Examined", "Verdict", "better", "examine", "kind"]
 
 _MOST_SQUEEZE = 0.01  # Besides what rounding a side to whole pixels does.
 _SOFTENED = 0.9  # A blur of this many pixels is no side effect of saving a file.
 _LIKE_CONTRAST = 0.04
 _ONE_PLACE = 0.05  # As a share of the picture.
 _BUSIER, _MUCH_BUSIER = 0.05, 0.25
+_CLEAR_EXCESS = 1.25
 _LESS_COMPRESSED = 0.8
 _POOR_STEP = 10  # JPEG has coarser steps than this below a quality of 60.
+
+_SOURCE, _UNTONED = "the other was made from it", "the other looks toned"
+_RICHER, _FINER_STEPS = "it has lost less to compression", "it is less compressed"
+GUESSES = frozenset({_SOURCE, _UNTONED, _RICHER, _FINER_STEPS})
+"""The reasons of `better` that rest on faint traces, and are sometimes wrong."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +36,13 @@ class Verdict:
         how: A few plain words, such as "smaller" or "cropped, grey".
         box: Where a variant differs most, if that is known: left, top, width and height, as
             shares of its own width and height.
+        misfit: Of a copy or an edit, its greatest difference, as a share of what is allowed.
     """
 
     kind: str
     how: str
     box: tuple[float, float, float, float] | None = None
+    misfit: float = field(default=0.0, compare=False)
 
 
 def kind(keeper: Examined, other: Examined) -> Verdict:
@@ -62,23 +70,25 @@ def kind(keeper: Examined, other: Examined) -> Verdict:
         "cropped": pair.reverse.margins.any() and not theirs.cut_short,
         "bordered": pair.bordered,
         "grey": made_grey,
-        "toned": pair.tone is not None and not made_grey,
+        "toned": (pair.tone is not None or pair.tinted or pair.reverse.tinted) and not made_grey,
         "softened": is_softened and not theirs.cut_short,
         "may hold layers": theirs.layered,
         # Only the RAW's preview was seen, which cannot vouch for finer retouching.
         "developed": ours.raw and other.luma.size > 1.5 * keeper.luma.size,
     }
-    if any(edits.values()):
-        return Verdict("edit", ", ".join(name for name, made in edits.items() if made))
+    misfit = round(found.excess, 2)
+    (across, skew), (_, down) = pair.matrix[:2, :2]
+    is_turned = min(across, down) < abs(skew) and not theirs.cut_short
+    if how := ", ".join(name for name, made in edits.items() if made):
+        return Verdict("edit", f"{how}, turned" if is_turned else how, misfit=misfit)
     changes = {
         "cut short": theirs.cut_short,
         "smaller": pair.zoom > detail.LARGER,
         "enlarged": pair.zoom < 1 / detail.LARGER,
-        "turned": min(pair.matrix[0, 0], pair.matrix[1, 1]) < 0.5 and not theirs.cut_short,
+        "turned": is_turned,
     }
-    return Verdict(
-        "copy", ", ".join(name for name, made in changes.items() if made) or "saved again"
-    )
+    how = ", ".join(name for name, made in changes.items() if made)
+    return Verdict("copy", how or "saved again", misfit=misfit)
 
 
 def _lacks(pair: Comparison) -> Iterator[str]:
@@ -92,6 +102,8 @@ def _lacks(pair: Comparison) -> Iterator[str]:
         yield "the picture without what is around it"
     if theirs.raw:
         yield "a RAW"
+    if theirs.embedded not in ("", ours.embedded):
+        yield "holds a video, a second picture or other data"
     if pair.reverse.made_grey:
         yield "has colour"
     if theirs.transparent and not ours.transparent:
@@ -135,9 +147,9 @@ def _agrees(pair: Comparison) -> bool:
 
 
 def _busier(pair: Comparison) -> float:
-    """Where they differ, how much more is drawn on `other`, from −1 to 1. Else 0."""
+    """Where they clearly differ, how much more is drawn on `other`, from −1 to 1. Else 0."""
     found = pair.content and pair.content.difference
-    return found.busier if found and found.excess > 1 else 0.0
+    return found.busier if found and found.excess > _CLEAR_EXCESS else 0.0
 
 
 def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
@@ -145,6 +157,7 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
     x, y = a.traits, b.traits
     yield y.cut_short - x.cut_short, "it is whole, and the other is cut short"
     yield x.raw - y.raw, "it is the RAW"
+    yield bool(x.embedded) - bool(y.embedded), "it also holds a video, a second picture or the like"
     camera = x.camera - y.camera, "it has the camera's tags"
     colour = y.grey - x.grey, "it has colour, and the other is grey"
     sharper = _sign(x.sharpness - y.sharpness), "it is sharper"
@@ -180,13 +193,14 @@ def _merits(a: Examined, b: Examined) -> Iterator[tuple[int, str]]:
         busier = 0
     mark = "the other has a mark or a caption on it"
     yield _sign(busier) * (abs(busier) > _MUCH_BUSIER), mark
-    yield source, "the other was made from it"
+    yield source, _SOURCE
     yield _sign(busier) * (abs(busier) > _BUSIER), mark
-    yield _fuller_tones(pair), "the other looks toned"
-    yield same_size and descent.richer(pair), "it has lost less to compression"
+    yield pair.tinted - pair.reverse.tinted, colour[1]
+    yield _fuller_tones(pair), _UNTONED
+    yield same_size and descent.richer(pair), _RICHER
     low, high = sorted((x.compression, y.compression))
     if low < _LESS_COMPRESSED * high:
-        yield _sign(y.compression - x.compression), "it is less compressed"
+        yield _sign(y.compression - x.compression), _FINER_STEPS
     if not same_size:
         yield larger
 

@@ -13,6 +13,7 @@ from nearpix.index.records import FileDetails
 from nearpix.retrieval import folders
 from nearpix.retrieval.duplicates.contents import Content, is_on_disk
 from nearpix.retrieval.duplicates.evidence import Evidence
+from nearpix.retrieval.duplicates.judging import GUESSES
 from nearpix.retrieval.sources.companions import Companions
 
 # These match whole words, so "Old backup" is such a folder, and "Temple" and "Old Town" are not.
@@ -24,6 +25,8 @@ _UNFILED_FOLDER = re.compile(
 _SPARE_NAME = re.compile(
     r"^copy (\(\d+\) )?of |[ _(-](copy|kopie|copie|copia)( ?\(?\d+\)?)?\)?$|\(\d{1,3}\)$"
 )
+_RESTYLED = re.compile("toned|turned")
+_FEWEST_WITNESSES = 3
 
 Merit = tuple[int, str]
 """+1 if the first of two is the one to keep, −1 if the second is, or 0, and the reason."""
@@ -57,6 +60,27 @@ class Keepers:
         """The winner, as each in turn meets the best so far."""
         return reduce(lambda a, b: a if self.contest(a, b)[0] > 0 else b, contents)
 
+    def most_repeated(self, brood: Sequence[Content]) -> Content:
+        """The first, unless it won by a guess, and most others are not toned or turned like it.
+
+        The others are its copies and edits.
+        """
+
+        def sharing(keeper: Content) -> int:
+            verdicts = (self._evidence.verdict(keeper, one) for one in brood if one is not keeper)
+            return sum(v.kind != "variant" and not _RESTYLED.search(v.how) for v in verdicts)
+
+        first, *others = brood
+        if len(others) <= _FEWEST_WITNESSES or (ours := sharing(first)) > 1:
+            return first
+        rival = self.best(others)
+        is_overruled = (
+            self.contest(first, rival)[1] in GUESSES
+            and self._evidence.verdict(rival, first).kind != "variant"
+            and sharing(rival) >= _FEWEST_WITNESSES + ours
+        )
+        return rival if is_overruled else first
+
     def sharpest(self, contents: Sequence[Content]) -> Content:
         """The best of so many that no two can be compared."""
 
@@ -70,7 +94,10 @@ class Keepers:
     def may_beat(self, rival: Content, keeper: Content) -> bool:
         """Not if their files are of one make, and it is no better placed. It compares no pixels."""
         makes = [
-            traits and replace(traits, bytes=0, sharpness=0.0, shot="")
+            traits
+            and replace(
+                traits, bytes=0, sharpness=0.0, shot="", embedded=traits.embedded and "some"
+            )
             for traits in map(self._evidence.traits, (rival, keeper))
         ]
         ours, theirs = (

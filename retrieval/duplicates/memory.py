@@ -18,7 +18,7 @@ from nearpix.retrieval.matching import copies, gists
 from nearpix.retrieval.search.caches import DUPLICATES, Caches
 from nearpix.retrieval.sources.items import READER_VERSION
 
-VERSION = 1  # Raise it when the layout changes, or the search for candidates does.
+VERSION = 2  # Raise it when the layout changes, or the search for candidates does.
 
 Pair = tuple[int, int]
 
@@ -83,8 +83,8 @@ class Store:
             {key: Traits(**values) for key, values in judged["traits"]},
             {(a, b): (sign, reason) for a, b, sign, reason in judged["merits"]},
             {
-                (a, b): Verdict(kind, how, box and tuple(box))
-                for a, b, kind, how, box in judged["verdicts"]
+                (a, b): Verdict(kind, how, box and tuple(box), misfit)
+                for a, b, kind, how, box, misfit in judged["verdicts"]
             },
         )
 

@@ -18,6 +18,7 @@ _LEAST_SHIFT = 1.6  # Of 255. Converting a file shifts its tones by less.
 _OF_CONTRAST = 0.02
 _LEAST_TONED_SHARE, _LEAST_COLOURED_SHARE = 0.3, 0.05
 _MOST_TINT = 36  # Sepia adds less chroma than this. Another colour of paint adds more.
+_MOST_STRAY_TINT = 5
 _FEWEST_TONES = 12  # A drawing in fewer has no tone that is not some object's colour.
 
 
@@ -64,6 +65,20 @@ def between(laid: Overlay, slack: float, made_grey: bool) -> Toning | None:
     own, of_luma, mix = np.split(fits, [len(_KNOTS), 2 * len(_KNOTS)], axis=1)
     mix = (mix @ _LESS_LUMA / 255).astype(np.float32)
     return Toning((_HATS @ own.T)[None], (_HATS @ of_luma.T)[None], mix)
+
+
+def is_tinted(rgb: Array) -> bool:
+    """Whether each tone has one faint colour everywhere, as in a grey picture that was toned."""
+    luma, *chroma = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
+    counts = np.bincount(luma.ravel(), minlength=256)
+    if np.sort(counts)[-3:].sum() > 0.85 * luma.size:
+        return False  # In a flat drawing each object has a tone of its own.
+    for plane in chroma:
+        tints = np.bincount(luma.ravel(), plane.ravel() - 128.0, 256) / np.maximum(counts, 1)
+        strays = cv2.blur(plane - 128.0 - tints[luma], (9, 9))
+        if np.abs(tints).max() > _MOST_TINT or np.abs(strays).max() > _MOST_STRAY_TINT:
+            return False
+    return True
 
 
 def _is_coloured_in_spots(rgb: Array) -> bool:

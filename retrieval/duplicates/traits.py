@@ -13,7 +13,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.sources import formats, metadata, raw
 from nearpix.retrieval.sources.picture import Tags
 
-VERSION = 4  # Raise it whenever the same files come to have other traits, or another verdict.
+VERSION = 5  # Raise it whenever the same files come to have other traits, or another verdict.
 
 GREY_CHROMA = 3  # Rounding gives a grey picture no more.
 
@@ -41,6 +41,7 @@ class Traits:
         shot: The time and the exposure that those tags give, as JSON keeps text.
         parts: Whether it is a video, an animation or a document, of which one picture was seen.
         layered: Whether its format holds layers.
+        embedded: A digest of any video or second picture in the file, and else empty.
         palette: Whether it is limited to a palette.
         deep: Whether it has more than 8 bits a channel.
         compression: The step to which coarse detail was rounded, as in JPEG. 0 if lossless.
@@ -55,6 +56,7 @@ class Traits:
     shot: str
     parts: bool
     layered: bool
+    embedded: str
     grey: bool
     palette: bool
     transparent: bool

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from support import PHOTOS, draw_files, drawing, names, photo
 
+from nearpix.eval.benchmarks.edits import in_an_app
 from nearpix.index.errors import UsageError
 from nearpix.retrieval import Archive
 from nearpix.retrieval.descriptors import mops
@@ -346,3 +347,43 @@ def test_an_empty_index_has_no_groups_on_either_side(folder, tmp_path):
     assert [empty.duplicates(), empty.duplicates(against=full), full.duplicates(against=empty)] == [
         []
     ] * 3
+
+
+def test_a_crop_that_fits_two_keepers_goes_to_the_one_that_most_repeat(folder):
+    with_half(folder, image=(image := photo(PHOTOS[2], 320)))
+    image.crop((0, 0, 320, 150)).save(folder / "crop.png")
+    ImageDraw.Draw(image).text((20, 165), "SOLD", "white", font_size=30)
+    (tags := Image.Exif())[0x010F] = "Maker"  # So that the marked one has the first round.
+    image.save(folder / "text.png", exif=tags)
+    archive = indexed(folder)
+    plain = {"a.png": "keep", "a half.png": "copy", "crop.png": "edit"}
+    assert kinds(archive.duplicates()) == [plain]
+    whole = {"text.png": "keep"} | dict.fromkeys(plain, "variant")
+    assert kinds(archive.duplicates(variants=True)) == [plain, whole]
+
+
+def test_a_guess_does_not_make_the_only_mirrored_file_the_keeper(folder, monkeypatch):
+    (image := photo(PHOTOS[2], 320)).save(folder / "a.png")
+    for side in (160, 200, 240):
+        ImageOps.contain(image, (side, side)).save(folder / f"{side}.png")
+    ImageOps.mirror(image).save(folder / "mirrored.jpg", quality=95)
+    better = judging.better
+
+    def misled(a, b):
+        sign = (a.traits.compression > 0) - (b.traits.compression > 0)
+        return (sign, "the other was made from it") if sign else better(a, b)
+
+    monkeypatch.setattr(judging, "better", misled)
+    (group,) = indexed(folder).duplicates()
+    assert (group.keep.name, len(group.paths)) == ("a.png", 5)
+
+
+def test_screenshots_of_one_app_each_find_their_photo(folder, monkeypatch):
+    for limit in ("MOST_BY_GIST", "MOST_BY_VOTES"):  # So that a few files use up these places.
+        monkeypatch.setattr(candidates, limit, 1)
+    for name in PHOTOS[:3]:
+        with_half(folder, name, image := photo(name, 320))
+        in_an_app(image, np.random.default_rng(0)).save(folder / f"{name} screen.jpg")
+    found = kinds(indexed(folder).duplicates(variants=True))
+    for name in PHOTOS[:3]:
+        assert any({f"{name}.png", f"{name} screen.jpg"} <= group.keys() for group in found)

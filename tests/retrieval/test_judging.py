@@ -304,3 +304,71 @@ def test_traits_and_verdicts_survive_json(examine):
         assert type(one)(**json.loads(json.dumps(dataclasses.asdict(one)))) == one
     with pytest.raises(ImageError):
         examine(b"no picture")
+
+
+def meme(image, ground="white", gap=20):
+    made = Image.new("RGB", (image.width, image.height + 70), ground)
+    made.paste(image, (0, 70))
+    ImageDraw.Draw(made).text((8, 70 - gap), "When the tests pass at last", "grey", font(26), "lb")
+    return made
+
+
+def in_a_feed(image):
+    """Bars of several colours lie right against the photo."""
+    screen = Image.new("RGB", (image.width + 120, image.height + 260), "white")
+    draw = ImageDraw.Draw(screen)
+    draw.rectangle((0, 0, screen.width, 130), "navy")
+    draw.rectangle((0, 200, 60, screen.height), "silver")
+    for top, ink in ((20, "white"), (screen.height - 110, "black"), (screen.height - 60, "black")):
+        draw.text((70, top), "Liked by Ada and 12 others", ink, font(24))
+    screen.paste(image, (60, 100))
+    return screen
+
+
+@pytest.mark.parametrize("subject", ["coffee", "on white"])
+@pytest.mark.parametrize("around", [meme, lambda image: meme(image, gap=2), in_a_feed])
+def test_a_photo_is_no_crop_of_a_meme_or_a_screenshot(around, subject, examine):
+    image = photo() if subject == "coffee" else ImageOps.expand(photo(), 12, "white")
+    original, made = examine(image), examine(around(image))
+    assert kinds(original, made) == ("variant", "variant")
+    assert_kept(original, made, "around it")
+
+
+def test_a_crop_of_a_page_or_of_a_thing_on_white_is_an_edit(examine):
+    thing = ImageOps.expand(photo(), 90, "white")
+    for whole in (page(1, (800, 600), lines=14), thing):
+        whole, cropped = examine(whole), examine(whole.crop((110, 100, 500, 400)))
+        assert judging.kind(whole, cropped) == judging.Verdict("edit", "cropped")
+        assert_kept(whole, cropped)
+
+
+def test_what_a_file_holds_besides_its_picture_is_not_lost(examine):
+    still, clip = jpeg(photo(), 90), np.random.default_rng(0).bytes(5000)
+    video = b"\0\0\0\x18ftypmp42" + clip
+    depth = b"http://ns.adobe.com/xmp/extension/\0" + clip
+    stereo = saved(photo(), "MPO", quality=90, save_all=True, append_images=[photo("rocket")])
+    in_xmp = still[:2] + b"\xff\xe1" + (len(depth) + 2).to_bytes(2, "big") + depth + still[2:]
+    bare = examine(still)
+    for made in (still + video, stereo, in_xmp, saved(photo()) + video):
+        rich = examine(made)
+        assert judging.kind(bare, rich).kind == "variant"
+        assert_kept(rich, bare, "also holds")
+    moving = examine(still + video)
+    assert kinds(moving, examine(still + video[::-1])) == ("variant", "variant")
+    assert kinds(moving, examine(jpeg(photo(), 80) + video))[0] == "copy"
+    assert kinds(bare, examine(still + bytes(9000))) == ("copy", "copy")
+
+
+def test_a_tint_is_an_edit_of_a_grey_photo(examine):
+    grey = photo().convert("L")
+    tinted = ImageOps.colorize(grey, "black", "white", (140, 126, 110))
+    assert judging.kind(examine(grey), examine(tinted)) == judging.Verdict("edit", "toned")
+
+
+@pytest.mark.parametrize("subject", ["coffee", "astronaut", "chelsea", "rocket"])
+def test_faint_noise_of_its_own_makes_another_shot(subject, examine):
+    first, second = (jpeg(noisy(photo(subject), 3, seed), 92) for seed in (1, 2))
+    assert judging.kind(examine(first), examine(second)).how == "another shot"
+    for quality in (95, 85, 60):
+        again = jpeg(Image.open(io.BytesIO(first)), quality)
+        assert judging.kind(examine(first), examine(again)).kind == "copy"
