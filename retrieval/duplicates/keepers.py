@@ -1,5 +1,6 @@
 """Which file to keep, and why."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -66,20 +67,20 @@ class Keepers:
         The others are its copies and edits.
         """
 
-        def sharing(keeper: Content) -> int:
-            verdicts = (self._evidence.verdict(keeper, one) for one in brood if one is not keeper)
-            return sum(v.kind != "variant" and not _RESTYLED.search(v.how) for v in verdicts)
+        def steps(keeper: Content, other: Content) -> float:
+            verdict = self._evidence.verdict(keeper, other)
+            return math.nan if verdict.kind == "variant" else len(_RESTYLED.findall(verdict.how))
 
         first, *others = brood
-        if len(others) <= _FEWEST_WITNESSES or (ours := sharing(first)) > 1:
+        restyled = [one for one in others if steps(first, one) > 0]
+        if len(restyled) <= _FEWEST_WITNESSES:
             return first
-        rival = self.best(others)
-        is_overruled = (
-            self.contest(first, rival)[1] in GUESSES
-            and self._evidence.verdict(rival, first).kind != "variant"
-            and sharing(rival) >= _FEWEST_WITNESSES + ours
-        )
-        return rival if is_overruled else first
+        rival = self.best(restyled)
+        if self.contest(first, rival)[1] not in GUESSES or math.isnan(steps(rival, first)):
+            return first
+        gains = [steps(first, one) - steps(rival, one) for one in others if one is not rival]
+        lead = sum(gain > 0 for gain in gains) - sum(gain < 0 for gain in gains)
+        return rival if lead >= _FEWEST_WITNESSES else first
 
     def sharpest(self, contents: Sequence[Content]) -> Content:
         """The best of so many that no two can be compared."""

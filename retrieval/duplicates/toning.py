@@ -75,7 +75,7 @@ def is_tinted(rgb: Array) -> bool:
         return False  # In a flat drawing each object has a tone of its own.
     for plane in chroma:
         tints = np.bincount(luma.ravel(), plane.ravel() - 128.0, 256) / np.maximum(counts, 1)
-        strays = cv2.blur(plane - 128.0 - tints[luma], (9, 9))
+        strays = cv2.blur(plane - 128.0 - tints.take(luma.astype(np.intp)), (9, 9))
         if np.abs(tints).max() > _MOST_TINT or np.abs(strays).max() > _MOST_STRAY_TINT:
             return False
     return True
