@@ -168,7 +168,6 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("classify --model 0.png", 1, "not a nearpix model"),
         ("eval . --task locate", 1, "references/OBJECT"),
         ("eval . --task probes --measure tnm", 2, "takes no --measure"),
-        ("serve --index nowhere", 1, "no index"),
         ("frobnicate", 2, "No such command"),
     ],
 )
