@@ -69,7 +69,10 @@ class FactTable:
     """The columns `OF_FILES` by file, and `OF_ITEMS` by row. One of `TEXTS` holds codes."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._arrays = snapshot
+        # All are checked now, while a search can still mend damage. Results read them later.
+        self._arrays = {
+            name: snapshot[name] for name in snapshot.entries if name.startswith("fact-")
+        }
 
     @staticmethod
     def write(draft: Draft, columns: Mapping[str, Array]) -> None:

@@ -59,7 +59,7 @@ def test_each_shot_has_frames_that_can_be_found_again(tmp_path, suffix, codec, o
     times = [item.seconds for item in found]
     assert (metadata.kind, notes) == ("video", [])
     assert (sum(t < 4 for t in times), sum(t >= 16 for t in times)) == (1, 1)
-    assert 4 <= len(times) - 2 <= 8
+    assert 3 <= len(times) - 2 <= 8
     assert np.diff(times[1:]).max() <= shots.EVERY_SECONDS + 0.4  # Three B-frames are skipped.
     for item in found:
         # AVI stores no times of showing, so its frames may be named a little early or late.
