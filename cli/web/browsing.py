@@ -52,6 +52,8 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
     router, lock = APIRouter(), threading.Lock()
     browser_of, sections = lru_cache(maxsize=1)(Browser), lru_cache(maxsize=2)(Browser.sections)
 
+    counts_of = lru_cache(maxsize=2)(Browser.counts)
+
     def browser() -> Browser:
         with lock:
             return browser_of(archive.images())
@@ -66,6 +68,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
         """A stretch of the files that pass the filters."""
         stored, files = (now := browser()).images, sections(now, wanted, order)[0]
         some = [entry(stored, f, stored.paths.rows[f]) for f in files[offset : offset + limit]]
+        examples.expect([int(one.id) for one in some])
         return replies.Images(total=len(files), images=some)
 
     @router.get("/layout")
@@ -74,7 +77,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
         now = browser()
         counts = {
             name: _counted(found[:MOST_COUNTS], name == "under" and now)
-            for name, found in now.counts(wanted).items()
+            for name, found in counts_of(now, wanted).items()
         }
         runs = _counted(sections(now, wanted, order)[1], order == "folder" and now)
         return replies.Layout(sections=runs, counts=counts)

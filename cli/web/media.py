@@ -51,7 +51,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
     @router.get("/images/{key}/thumbnail", response_class=Response)
     def thumbnail(key: str) -> Response:
         """A small JPEG."""
-        return Response(archive.thumbnail(examples[key]), media_type="image/jpeg")
+        return Response(examples.thumbnail(key), media_type="image/jpeg")
 
     @router.get("/images/{key}/preview", response_class=Response)
     def preview(key: str, side: Annotated[int, Query(ge=16, le=LONGEST_SIDE)] = 800) -> Response:

@@ -91,6 +91,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
             fold=fold,
             **vars(wanted),
         )
+        examples.expect(found.images.tolist())
         gone = [key for key in also + unlike if key not in marks]
         return replies.Results(results=list(map(replies.found, found)), fits=found.fits, gone=gone)
 

@@ -263,7 +263,7 @@ def test_it_starts_with_no_index_follows_an_ingest_and_outlasts_a_restart(visit,
     shows(page, 0, "0.png")
     server.process.terminate()
     server.process.wait()
-    tile(page, 0).locator(".similar").click()
+    tile(page, 0).locator(".similar").press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("not answering")
     serve(archive, server.port)
     expect(page.locator("#status")).to_contain_text("Best first")
