@@ -84,7 +84,7 @@ def load(image: Source, data: Data | None = None, pixels: int = WORKING_PIXELS) 
     except (OSError, ImageError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         if isinstance(error, FileNotFoundError) and not os.path.splitext(name)[1]:
-            reason = f"{reason}; nearpix takes an image file, not words"
+            reason = f"{reason}; to search by words, use: nearpix query --text"
         raise ImageError(f"cannot read {name}: {reason}") from error
 
 

@@ -145,7 +145,7 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("ingest . --index 0.png/x", 1, "cannot write"),
         ("ingest typo", 1, "directory); name a folder"),
         ("search a.png", 2, "nearpix query"),
-        ("query dinosaur", 1, "not words"),
+        ("query dinosaur", 1, "query --text"),
         ("query typo.png", 1, "cannot read"),
         ("query notes.txt", 1, "not an image"),
         ("query 0.png --measure euclid", 2, "use one of: hausdorff"),

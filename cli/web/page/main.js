@@ -89,8 +89,7 @@ async function render({ afresh = false, top } = {}) {
     if (listing !== shown.listing && error.status) {
       shown.listing = null;
       await present({ status: error.message }, place, FIRST_RESULTS);
-    }
-    notify(error.message, true);
+    } else notify(error.message, true);
   } finally {
     if (isCurrent()) $("content").ariaBusy = false;
   }
