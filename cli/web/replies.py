@@ -114,6 +114,13 @@ class Named(BaseModel):
     id: str
 
 
+class Plan(Named):
+    """How many files it moves, and their bytes."""
+
+    files: int
+    bytes: int
+
+
 class Member(Entry):
     """`stays` is why a move would leave it alone, and `box` where a variant differs."""
 

@@ -1,7 +1,9 @@
 """The routes that review duplicates. They end in a plan, and change no photo."""
 
 import os
+import secrets
 import threading
+from collections import deque
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +17,8 @@ from nearpix.retrieval import Archive, NearpixError
 from nearpix.retrieval.duplicates import extras, plans
 from nearpix.retrieval.duplicates.group import Group, Groups
 from nearpix.retrieval.sources.companions import Companions
+
+_KEPT_PLANS = 4
 
 
 class Choice(BaseModel):
@@ -61,6 +65,8 @@ class _Search:
 def routes(archive: Archive, examples: Examples) -> APIRouter:
     router, searches = APIRouter(), {one: _Search(archive, one) for one in (False, True)}
 
+    made = deque[tuple[str, object, list[extras.Extra]]](maxlen=_KEPT_PLANS)
+
     def found(variants: bool) -> dict[str, Group]:
         if (groups := searches[variants].groups()) is None:
             raise HTTPException(409, "the index has changed, and its copies are being found again")
@@ -96,11 +102,11 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
         group = _as_chosen(group, Choice(keep=keep))
         return replies.Review(why=group.why, members=_members(group, Companions()))
 
-    @router.post("/duplicates/plan", response_class=Response)
-    def plan(choices: dict[str, Choice], variants: bool = False) -> Response:
-        """A file for `duplicates --plan`. The body has a choice for some groups, by their keepers.
+    @router.post("/plans")
+    def plan(choices: dict[str, Choice], variants: bool = False) -> replies.Plan:
+        """Make a plan. The body has a choice for some groups, by their keepers.
 
-        In the others, identical files and copies go. X-Files and X-Bytes say how much does.
+        In the others, identical files and copies go. The last four plans are kept.
         """
         going, sizes, companions = [], dict[Path, int](), Companions()
         for first, group in found(variants).items():
@@ -111,9 +117,17 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
                 wanted = extra.kind != "edit" if (wish := wishes[extra.path]) is None else wish
                 if wanted and not _obstacle(extra, companions):
                     going.append(extra)
-        totals = {"X-Files": len(going), "X-Bytes": sum(sizes[extra.path] for extra in going)}
-        headers = {name: str(total) for name, total in totals.items()}
-        return Response(plans.as_json(going), 200, headers, "application/json")
+        made.append((name := secrets.token_hex(8), erasure_token(archive), going))
+        return replies.Plan(id=name, files=len(going), bytes=sum(sizes[one.path] for one in going))
+
+    @router.get("/plans/{name}", response_class=Response)
+    def plan_file(name: str) -> Response:
+        """The file for `duplicates --plan`."""
+        for kept, token, going in list(made):
+            if (kept, token) == (name, erasure_token(archive)):
+                headers = {"Content-Disposition": 'attachment; filename="nearpix-plan.json"'}
+                return Response(plans.as_json(going), 200, headers, "application/octet-stream")
+        raise HTTPException(404, "that plan is no longer here")
 
     return router
 

@@ -85,7 +85,7 @@ def visit(browser):
 
     def visit(server, state="", **options):
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, **options})
-        own = (server.url, f"blob:{server.url}", "data:")
+        own = (server.url, "data:")
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog))
         page.on(

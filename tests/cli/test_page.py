@@ -59,7 +59,7 @@ def test_browsing_by_time_folder_and_counts(page):
     page.get_by_role("link", name="Folders").click()
     expect(page.locator(".grid h2").first).to_have_text("photos")
     page.get_by_role("link", name="rocket 6").click()
-    expect(page.locator(".grid h2")).to_have_text("photos/rocket")
+    expect(page.locator(".grid h2")).to_have_text(["photos/rocket"])
     expect(page.locator(".holder img[src*=preview]")).to_have_count(6)
 
 

@@ -1,7 +1,7 @@
 // Reviewing copies. It ends in a plan for the command line; the page itself changes no photo.
 
 import { go, link } from "./address.js";
-import { api, picture, posting, request } from "./api.js";
+import { api, media, picture, posting } from "./api.js";
 import { $, copy, counted, guarded, make, moment, refill, size } from "./dom.js";
 
 const GROUPS = 20;
@@ -75,12 +75,9 @@ async function group(original, variants, onChange) {
 
 function planner(variants, command) {
   const line = command.replace("ingest FOLDER", `duplicates --plan ${PLAN} --move-to FOLDER`);
-  const [total, made] = [make("b", { id: "plan-total", role: "status" }), () => request(`duplicates/plan?variants=${variants}`, posting(choices))];
-  const download = guarded(async () => {
-    const href = URL.createObjectURL(await (await made()).blob());
-    make("a", { href, download: PLAN }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  });
+  const total = make("b", { id: "plan-total", role: "status" });
+  const made = () => api(`plans?variants=${variants}`, posting(choices));
+  const download = guarded(async () => make("a", { href: media(`plans/${(await made()).id}`), download: PLAN }).click());
   const element = make("section", { id: "plan", "aria-label": "The plan" },
     total,
     make("p", {}, "Download the plan, and carry it out with this command. nearpix restore FOLDER undoes it."),
@@ -89,8 +86,8 @@ function planner(variants, command) {
       make("button", { class: "primary", "data-focus": "download", onclick: download }, "Download the plan"),
       make("button", { "data-focus": "command", onclick: guarded(() => copy(line, "Copied the command.")) }, "Copy the command")));
   async function update() {
-    const { headers } = await made();
-    total.textContent = `The plan moves ${counted(Number(headers.get("X-Files")), "file")}, and saves ${size(Number(headers.get("X-Bytes")))}.`;
+    const { files, bytes } = await made();
+    total.textContent = `The plan moves ${counted(files, "file")}, and saves ${size(bytes)}.`;
   }
   return { element, update };
 }
