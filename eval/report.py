@@ -12,9 +12,9 @@ from nearpix.eval import metrics, protocols, tables
 from nearpix.eval.experiment import Experiment
 from nearpix.eval.page import Page
 from nearpix.eval.scoring import Answer, Scores
-from nearpix.eval.systems import file_hash
 from nearpix.eval.tasks import Outcome
 from nearpix.retrieval.measures.plugins import is_plugin
+from nearpix.retrieval.sources import hashing
 
 
 def outcome(experiment: Experiment) -> Outcome:
@@ -34,7 +34,7 @@ def outcome(experiment: Experiment) -> Outcome:
             "dataset": {"folder": data.root, "layout": data.layout, "images": len(data.paths)},
             "plan": asdict(plan),
             "settings": experiment.settings and asdict(experiment.settings),
-            "inputs_sha256": {str(file): file_hash(file) for file in (*code, *plan.vectors)},
+            "inputs_sha256": {str(file): hashing.sha256(file) for file in (*code, *plan.vectors)},
         },
         note=f"{len(data.paths):,} images in {len(data.classes)} classes ({data.layout}). "
         "Low and high bound "

@@ -1,6 +1,5 @@
 """What gets scored: nearpix under some options, or a rival's vectors through the same search."""
 
-import hashlib
 import os
 import tempfile
 import zipfile
@@ -141,8 +140,3 @@ def read_vectors(file: Path, data: Dataset) -> Array:
             f"give paths within {data.root}"
         )
     return np.asarray(vectors[[rows[path] for path in data.paths]])
-
-
-def file_hash(path: Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

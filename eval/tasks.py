@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nearpix.eval.page import Page
-from nearpix.eval.systems import file_hash
 from nearpix.eval.tables import Table
+from nearpix.retrieval.sources import hashing
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Outcome:
         page = Page(folder, self.title, self.record)
         page.table("Results", self.note, *self.table)
         page.csv("results.csv", *self.table)
-        files = [[path, label, file_hash(path)] for path, label in self.files.items()]
+        files = [[path, label, hashing.sha256(path)] for path, label in self.files.items()]
         page.csv("files.csv", ["file", "label", "sha256"], files)
         if self.detail:
             page.table("By class", "", *self.detail)

@@ -1,6 +1,5 @@
 """Which files can go with nothing lost. People pipe these to `rm`, or have them moved away."""
 
-import hashlib
 import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from nearpix.retrieval.duplicates.aliases import FileSet, Mounts, may_be_aliases
 from nearpix.retrieval.duplicates.groups import Group
+from nearpix.retrieval.sources import hashing
 from nearpix.retrieval.sources.companions import Companions
 from nearpix.retrieval.sources.walk import MOVED_RECORD
 
@@ -65,8 +65,8 @@ class Inspector:
             return objection
         try:
             changed, keeper_changed = (
-                digest(extra.path) != extra.sha256,
-                digest(extra.keep) != extra.keep_sha256,
+                hashing.sha256(extra.path) != extra.sha256,
+                hashing.sha256(extra.keep) != extra.keep_sha256,
             )
             # Only after both were opened, which makes a network mount refresh their times.
             file, kept = self._mounts.identify(extra.path), self._mounts.identify(extra.keep)
@@ -99,9 +99,3 @@ def extras(groups: Iterable[Group], indexed: Iterable[Path]) -> Iterator[Path]:
     twins = spare(groups)
     inspector = Inspector(twins, indexed)
     return (one.path for one in twins if inspector.objection(one) is None)
-
-
-def digest(path: Path) -> str:
-    """The SHA-256 of a file's bytes."""
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -18,7 +18,8 @@ from typing import NamedTuple
 from nearpix.index import files, locks
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import folders
-from nearpix.retrieval.duplicates.extras import Extra, Inspector, digest
+from nearpix.retrieval.duplicates.extras import Extra, Inspector
+from nearpix.retrieval.sources import hashing
 from nearpix.retrieval.sources.walk import MOVED_RECORD
 
 _LOCK = ".nearpix.lock"
@@ -151,7 +152,7 @@ def _recorded_target(extra: Extra, place: Path, used: set[str]) -> Path:
 
 def _holds(path: Path, sha256: str) -> bool:
     with suppress(OSError):
-        return digest(path) == sha256
+        return hashing.sha256(path) == sha256
     return False
 
 
@@ -162,7 +163,7 @@ def _put_back(held: Path, path: Path, mount: str) -> int:
         raise OSError(errno.ENODEV, f"nothing is mounted at {mount}")
     if not os.path.lexists(path):
         _transfer(held, path)
-    elif os.path.realpath(path) == str(path) != str(held) and _holds(path, digest(held)):
+    elif os.path.realpath(path) == str(path) != str(held) and _holds(path, hashing.sha256(held)):
         held.unlink()  # A kill came between the two halves of a move.
     else:
         raise OSError(errno.EEXIST, "another file is there now")
@@ -184,7 +185,7 @@ def _transfer(source: Path, target: Path) -> None:
         shutil.copyfile(source, draft)
         files.flush(draft)
         shutil.copystat(source, draft)
-        if digest(draft) != digest(source):
+        if hashing.sha256(draft) != hashing.sha256(source):
             raise OSError(errno.EIO, "its copy came out different")
         _rename(draft, target)
     finally:

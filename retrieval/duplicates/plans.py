@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.duplicates.extras import Extra, digest
+from nearpix.retrieval.duplicates.extras import Extra
 from nearpix.retrieval.duplicates.group import Group
+from nearpix.retrieval.sources import hashing
 
 MOVABLE = ("identical", "copy", "edit")
 _FORMAT = 1
@@ -30,7 +31,7 @@ def with_keeper(group: Group, place: int) -> Group:
         with suppress(OSError, NearpixError):
             if sha256 == group.sha256s[0]:
                 verdict = judging.Verdict("identical", "")
-            elif (digest(group.keep), digest(path)) == (group.sha256s[0], sha256):
+            elif (hashing.sha256(group.keep), hashing.sha256(path)) == (group.sha256s[0], sha256):
                 keeper = keeper or judging.examine(group.keep)
                 verdict = judging.kind(keeper, judging.examine(path))
         verdicts.append(verdict)

@@ -36,7 +36,7 @@ class Likeness:
         good: Sequence[Example],
         bad: Sequence[Example],
     ) -> None:
-        self._gallery, self._comparison, self._options = gallery, comparison, options
+        self._gallery, self._comparison = gallery, comparison
         self._examples, self._good = [*good, *bad], len(good)
         self.has_vectors = comparison.probes.space is not None
         if options.context and not self.has_vectors:

@@ -15,7 +15,8 @@ from support import draw_files
 
 from nearpix.retrieval import Archive
 from nearpix.retrieval.duplicates.aliases import FileSet, Identity, may_be_aliases
-from nearpix.retrieval.duplicates.extras import digest, extras
+from nearpix.retrieval.duplicates.extras import extras
+from nearpix.retrieval.sources import hashing
 from nearpix.retrieval.sources.companions import Companions
 
 SECOND = 10**9
@@ -24,7 +25,10 @@ LONG = "a photo with a name that is too long for Takeout to keep"
 
 
 def listed(*paths, others=()):
-    kinds, hashes = ["keep"] + ["identical"] * (len(paths) - 1), [digest(paths[0])] * len(paths)
+    kinds, hashes = (
+        ["keep"] + ["identical"] * (len(paths) - 1),
+        [hashing.sha256(paths[0])] * len(paths),
+    )
     group = SimpleNamespace(keep=paths[0], paths=paths, kinds=kinds, sha256s=hashes)
     return list(extras([group], [*paths, *others]))
 

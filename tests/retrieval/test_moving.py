@@ -13,7 +13,8 @@ from support import photo
 
 from nearpix.retrieval import Archive, NearpixError
 from nearpix.retrieval.duplicates import moving
-from nearpix.retrieval.duplicates.extras import digest, spare
+from nearpix.retrieval.duplicates.extras import spare
+from nearpix.retrieval.sources import hashing
 
 ALL = ("identical", "copy", "edit")
 STEPS = [
@@ -34,7 +35,7 @@ def group(folder, **files):
         path.write_text(text)
     kinds = [kind for kind, _ in files.values()]
     return SimpleNamespace(
-        keep=paths[0], paths=paths, kinds=kinds, sha256s=list(map(digest, paths))
+        keep=paths[0], paths=paths, kinds=kinds, sha256s=list(map(hashing.sha256, paths))
     )
 
 
