@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from nearpix.eval import datasets
-from nearpix.eval.names import Names
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import folders
+from nearpix.retrieval.names import Names
 from nearpix.retrieval.sources.walk import images_in
 
 

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from nearpix.eval.names import Names, folded
 from nearpix.index.errors import NearpixError
+from nearpix.retrieval.names import Names, folded
 from nearpix.retrieval.sources.formats import SUFFIXES
 
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target")

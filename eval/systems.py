@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from nearpix.eval.datasets import Dataset
-from nearpix.eval.names import Names
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import Listing
@@ -21,6 +20,7 @@ from nearpix.retrieval.descriptors.records import Batch
 from nearpix.retrieval.measures import MEASURES, probe_sets, spaces
 from nearpix.retrieval.measures.comparison import Comparison
 from nearpix.retrieval.measures.spaces import Space
+from nearpix.retrieval.names import Names
 from nearpix.retrieval.search import answering, fitting
 from nearpix.retrieval.search.examples import Identified
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource

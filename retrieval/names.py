@@ -1,4 +1,4 @@
-"""Finding a data set's images by the names that people write for them."""
+"""Finding images by the names that people write for them."""
 
 import unicodedata
 from collections import defaultdict
@@ -16,26 +16,35 @@ def folded(text: str) -> str:
 
 
 class Names:
-    """Looks up the `paths` under `root` by name.
+    """Looks up by name the `paths` under `root`, which is one folder or several.
 
     A name is any end of a path, with or without its suffix, and with either kind of slash.
     """
 
-    def __init__(self, root: Path, paths: Sequence[Path]) -> None:
-        self._exact = {name: p for p in paths for name in (str(p), p.relative_to(root).as_posix())}
+    def __init__(self, root: Path | Sequence[Path], paths: Sequence[Path]) -> None:
+        roots = [root] if isinstance(root, Path) else sorted(root)
+        self._exact: dict[str, list[Path]] = defaultdict(list)
         self._by_folded_path: dict[str, list[Path]] = defaultdict(list)
         self._by_ending: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
-            self._by_folded_path[folded(path.relative_to(root).as_posix())].append(path)
-            parts = folded(path.relative_to(root.parent).as_posix()).split("/")
+            top = next(filter(path.is_relative_to, roots))
+            within = path.relative_to(top).as_posix()
+            for name in {str(path), within}:
+                self._exact[name].append(path)
+            self._by_folded_path[folded(within)].append(path)
+            parts = folded(path.relative_to(top.parent).as_posix()).split("/")
             for end in ("/".join(parts[start:]) for start in range(len(parts))):
                 self._by_ending[end].append(path)
                 self._by_ending[end.rpartition(".")[0]].append(path)
 
+    def is_exact(self, name: str) -> bool:
+        """Whether `name` is an image's whole path, or its path within the root, to the letter."""
+        return name in self._exact
+
     def find(self, name: str) -> list[Path]:
         """Every image that `name` could mean."""
         if name in self._exact:
-            return [self._exact[name]]
+            return self._exact[name]
         name = folded(name).replace("\\", "/").removeprefix("./")
         # The whole path may come from another machine, where the data lay elsewhere.
         parts = name.split("/")
