@@ -40,6 +40,17 @@ def ingest(
     detail: options.Detail = None,
     patch: options.Patch = None,
     method: options.RegionMethod = None,
+    encoder: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE.onnx", help="Add your own model, for --probes STEM. Repeatable."),
+    ] = None,
+    vectors: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE.npz", help="Add your own vectors, for --probes STEM. Repeatable."),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="STEM", help="Remove your own model or vectors.")
+    ] = None,
     exclude: Annotated[
         list[str] | None,
         Option(metavar="PATTERN", help="Pass over matching files and folders, now and later."),
@@ -67,6 +78,9 @@ def ingest(
         detail=detail,
         patch=patch,
         method=method,
+        encoders=encoder or (),
+        vectors=vectors or (),
+        drop=drop or (),
         exclude=exclude or (),
         clear_excludes=clear_excludes,
         dry_run=dry_run,
@@ -129,14 +143,16 @@ def info(index: options.Index = None, style: options.Format = "table") -> None:
 
     Example: nearpix info --format json
     """
-    facts = asdict(Archive(index).info())
+    held = Archive(index).info()
+    facts = asdict(held)
     if style == "json":
         output.print_json(facts)
         return
     if style == "table":
         facts["bytes"] = f"{facts['bytes']:,}"
     facts |= facts.pop("settings")
-    lists = [(name, item) for name in ("folders", "excludes") for item in facts.pop(name)]
+    facts["own"] = list(map(str, held.settings.own))
+    lists = [(name, item) for name in ("own", "folders", "excludes") for item in facts.pop(name)]
     output.print_rows(
         style, ("name", "value") if style == "csv" else None, [*facts.items(), *lists]
     )
@@ -156,7 +172,7 @@ def check(index: options.Index = None, style: options.Format = "table") -> None:
         header = ("finding", "detail") if style == "csv" else None
         output.print_rows(style, header, rows or [("ok", "the index is sound")])
     if health.problems:
-        output.say("nearpix: the catalogue is damaged; restore it, or ingest into a new index")
+        output.say("nearpix: the index is damaged; restore it, or ingest into a new index")
         raise Exit(1)
 
 
@@ -201,7 +217,11 @@ def export(
     wanted: Filter,
     out: Annotated[Path, Argument(metavar="OUT", help="A .parquet or .npz file.")],
     probes: Annotated[
-        str | None, Option(metavar="KIND", help="learned, words or classic. Default: the index's.")
+        str | None,
+        Option(
+            metavar="KIND",
+            help="learned, words, classic or your model's stem. Default: the index's.",
+        ),
     ] = None,
     index: options.Index = None,
 ) -> None:

@@ -86,11 +86,13 @@ def query(
         first, text=text, without=without or (), box=part, also=good, unlike=bad, **vars(asked)
     )
     # Wrong names fail before any slow work.
-    learned = asked.comparison().probes.needs_model
+    archive = Archive(index)
+    own = archive.settings.own if probes and not within and archive.catalogue.exists() else ()
+    learned = asked.comparison(own=own).probes.needs_model
     if part and len(asking.given) > 1:
         raise UsageError("--box is a part of one image; name just one")
     printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top, copy_to=copy_to)
-    archive = Archive(index) if within is None else folder_archive(within, learned)
+    archive = archive if within is None else folder_archive(within, learned)
     if not images:
         printer.show_ranking(archive, text, archive.search(question))
     for image, ranking in asking.answers(lambda one: archive.search(replace(question, image=one))):

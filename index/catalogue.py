@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 FILE_NAME = "catalogue.duckdb"
 CACHE_FOLDER = "search-cache"
+ENCODERS_FOLDER = "own-encoders"
 _KEY = "xor(('0x' || sha256[:16])::UBIGINT, (items.id - content)::UBIGINT)"
 _ITEMS = "items JOIN contents ON content = contents.id"
 _PRESENT_FILES = "files WHERE image IS NOT NULL AND NOT missing"
@@ -245,7 +246,7 @@ class Catalogue:
 
     def _make_private(self) -> None:
         """An index holds thumbnails. A folder that also holds other things keeps its own mode."""
-        ours = (FILE_NAME, CACHE_FOLDER, locks.WRITE_LOCK, files.DRAFT_PREFIX)
+        ours = (FILE_NAME, CACHE_FOLDER, ENCODERS_FOLDER, locks.WRITE_LOCK, files.DRAFT_PREFIX)
         if all(name.startswith(ours) for name in os.listdir(self.folder)):
             files.keep_private(self.folder)
         if self.exists():

@@ -130,6 +130,7 @@ class Change:
     labels: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     """For each label, the items that now have it, with their scores."""
     dropped_files: list[bytes] = field(default_factory=list)
+    dropped_descriptors: list[str] = field(default_factory=list)
     scope: Scope | None = None
     settings: Mapping[str, Any] | None = None
 

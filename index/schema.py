@@ -76,6 +76,12 @@ def add_descriptor(db: "Connection", descriptor: DescriptorVersion) -> int:
     return number
 
 
+def drop_descriptor(db: "Connection", name: str) -> None:
+    """Erase every version of a descriptor, and all that it has described."""
+    db.execute("DELETE FROM descriptors WHERE name = ?", [name])
+    db.execute(f"DROP TABLE IF EXISTS {descriptions_table(name)}")
+
+
 def new_token() -> str:
     return secrets.token_hex(8)
 

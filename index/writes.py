@@ -26,6 +26,9 @@ def apply(db: "Connection", change: Change) -> None:
     )
     database.insert(db, "items", change.items)
 
+    for name in change.dropped_descriptors:
+        schema.drop_descriptor(db, name)
+        revisions.pop(name, None)
     for descriptor, described in change.descriptions.items():
         number = schema.add_descriptor(db, descriptor)
         table = schema.descriptions_table(descriptor.name)

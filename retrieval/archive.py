@@ -109,6 +109,9 @@ class Archive:
         detail: str | None = None,
         method: str | None = None,
         words: bool | None = None,
+        encoders: Folder | Iterable[Folder] = (),
+        vectors: Folder | Iterable[Folder] = (),
+        drop: str | Iterable[str] = (),
         exclude: Sequence[str] = (),
         clear_excludes: bool = False,
         only: Iterable[Folder] | None = None,
@@ -126,6 +129,10 @@ class Archive:
             detail: How closely the model looks: fast, normal (the default) or high.
             method: The segmenter that cuts regions. Default: volume.
             words: Whether to run the model that lets words search. A new index does by default.
+            encoders: ONNX files of your own, which describe every image, now and later.
+            vectors: NPZ files with the arrays `path` and `vector`. Like an encoder, each is
+                searched with `probes=STEM`, and replaces any other file of that stem.
+            drop: The stems of encoders and vectors to remove from the index.
             exclude: Shell patterns to pass over, now and later.
             clear_excludes: Drop the remembered patterns first.
             only: Read no files but these, which are absolute paths.
@@ -134,6 +141,7 @@ class Archive:
             cluster: The address of a Dask scheduler, whose workers then describe.
             progress: Is told how many files are done, and how many there are to read.
         """
+        from nearpix.retrieval.ingest.own_models import OwnChanges
         from nearpix.retrieval.ingest.run import Ingest
 
         settings = Settings.choose(probes, patch, detail, method, words)
@@ -144,6 +152,7 @@ class Archive:
         if not photos:
             self.catalogue.require()
         roots = [bytes(folders.absolute(folder)) for folder in photos]
+        own = OwnChanges(encoders, vectors, drop)
         with nullcontext() if dry_run else self._writing():
             header = self.catalogue.header() if self.catalogue.exists() else None
             if header is not None:
@@ -151,7 +160,7 @@ class Archive:
             remembered = header.scope.excludes if header and not clear_excludes else []
             excludes = sorted({*remembered, *([exclude] if isinstance(exclude, str) else exclude)})
             wanted = None if only is None else set(map(os.fsencode, only))
-            run = Ingest(self.catalogue, header, settings, roots, excludes, wanted)
+            run = Ingest(self.catalogue, header, settings, roots, excludes, wanted, own)
             return run.preview() if dry_run else run.run(workers, cluster, progress)
 
     query = _searching_by(Query)
@@ -262,7 +271,7 @@ class Archive:
 
     @_repairing
     def vectors(self, /, probes: str | None = None, **filters: Any) -> "Vectors":
-        """Every file's path and whole-image vector, of learned, words or classic `probes`."""
+        """Every file's path and whole-image vector. The arguments are as for `export`."""
         from nearpix.retrieval.search import export
 
         return export.vectors(*self._exportable(probes), Filter(**filters))
@@ -273,7 +282,7 @@ class Archive:
 
         Args:
             out: A .parquet or .npz file. It may replace an earlier export, but nothing else.
-            probes: learned, words or classic. Default: the index's.
+            probes: learned, words, classic, or your own model's stem. Default: the index's.
             filters: The arguments of `Filter`.
         """
         from nearpix.retrieval.search import export
@@ -324,7 +333,11 @@ class Archive:
     def _exportable(self, probes: str | None) -> tuple[StoredImages, Space]:
         space = self.galleries.comparison(Options(probes=probes)).probes.space
         if space is None:
-            raise UsageError(f"only learned, words and classic probes have vectors, not {probes!r}")
+            raise UsageError(
+                f"only learned, words, classic and own probes have vectors, not {probes!r}"
+            )
+        if space.own is not None:
+            return self.galleries.current(space).source, space
         default = self.galleries.current()
         # Every image has the descriptors that need no model, so any snapshot serves for those.
         serves = space.encoders <= default.space.encoders

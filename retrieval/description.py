@@ -16,10 +16,18 @@ from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import DescriptorVersion, Header
 from nearpix.retrieval import segmenters
-from nearpix.retrieval.descriptors import learned_classes, probes, records, thumbnails, word_vectors
+from nearpix.retrieval.descriptors import (
+    learned_classes,
+    own_parts,
+    probes,
+    records,
+    thumbnails,
+    word_vectors,
+)
 from nearpix.retrieval.descriptors.records import Batch, Reader
-from nearpix.retrieval.encoders import runtime
+from nearpix.retrieval.encoders import own_graph, runtime
 from nearpix.retrieval.encoders.models import DINOV2, SIGLIP2, Encoder
+from nearpix.retrieval.encoders.own import OwnModel
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.decoding import Picture
 from nearpix.retrieval.sources.items import Source, load
@@ -38,9 +46,9 @@ class Description:
         self._computed: dict[str, Array] = {}
 
     def __getitem__(self, descriptor: str) -> Array:
-        """The records of one of the `DESCRIPTORS`."""
+        """The records of one of the `DESCRIPTORS`, or of a user's own model."""
         if descriptor not in self._computed:
-            self._computed[descriptor] = DESCRIPTORS[descriptor].compute(self)
+            self._computed[descriptor] = find(descriptor, self.settings).compute(self)
         return self._computed[descriptor]
 
     @cached_property
@@ -118,6 +126,7 @@ class Descriptor:
     record: np.dtype[Any]
     encoder: Encoder | None = None
     """Only an index that has this model stores it."""
+    own: OwnModel | None = None
 
     def read(self, blobs: Iterable[bytes]) -> Batch:
         """The records in each image's stored bytes."""
@@ -128,6 +137,8 @@ class Descriptor:
     def under(self, settings: Settings) -> DescriptorVersion:
         """What the catalogue records of it."""
         values = {name: getattr(settings, name) for name in self.parameters}
+        if self.own is not None:
+            values |= {"name": self.own.name, "sha256": self.own.sha256}
         return DescriptorVersion(self.name, self.version, json.dumps(values, sort_keys=True))
 
 
@@ -193,6 +204,21 @@ DESCRIPTORS = {
 }
 
 
+def own_descriptor(model: OwnModel) -> Descriptor:
+    """The row that a user's model adds to the table. Its bytes are an `own_parts.record`."""
+
+    def compute(image: Description) -> Array:
+        return own_parts.packed(own_graph.describe(model, image.picture))
+
+    return Descriptor(model.descriptor, 1, (), compute, records.BYTE, own=model)
+
+
+def find(name: str, settings: Settings) -> Descriptor:
+    """One of the `DESCRIPTORS`, or that of one of the settings' own models."""
+    own = (own_descriptor(model) for model in settings.own if model.descriptor == name)
+    return next(own, None) or DESCRIPTORS[name]
+
+
 def describe(image: Source, *, patch: int | None = None, detail: str | None = None) -> Description:
     """Describe an image, as an ingest with these options would.
 
@@ -207,17 +233,20 @@ def describe(image: Source, *, patch: int | None = None, detail: str | None = No
 
 def reader_of(images: Sequence[Description]) -> Reader:
     """Read images that are in hand just as if they had been stored."""
-    return lambda name: DESCRIPTORS[name].read(image[name].tobytes() for image in images)
+    return lambda name: find(name, images[0].settings).read(i[name].tobytes() for i in images)
 
 
 def stored_by(settings: Settings) -> list[Descriptor]:
-    """The descriptors that an index with these settings keeps."""
-    return [one for one in DESCRIPTORS.values() if one.encoder in (None, *settings.encoders)]
+    """The descriptors that an index with these settings computes for every image."""
+    ours = [one for one in DESCRIPTORS.values() if one.encoder in (None, *settings.encoders)]
+    return ours + [own_descriptor(model) for model in settings.own if model.kind == "encoder"]
 
 
 def settings_of(header: Header) -> Settings:
     """An index's settings, unless it holds descriptions that this nearpix would misread."""
+    settings = Settings.stored(header.settings)
+    known = DESCRIPTORS | {model.descriptor: own_descriptor(model) for model in settings.own}
     for name, version, _ in header.descriptors:
-        if name not in DESCRIPTORS or version > DESCRIPTORS[name].version:
+        if name not in known or version > known[name].version:
             raise NearpixError(f"this index has {name} of version {version}; upgrade nearpix")
-    return Settings.stored(header.settings)
+    return settings

@@ -1,12 +1,14 @@
 """What decides how an index describes its images."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval import segmenters
 from nearpix.retrieval.encoders.models import DETAILS, DINOV2, SIGLIP2, Encoder
+from nearpix.retrieval.encoders.own import OwnModel
 
 PATCH_SIZES = range(4, 65)
 _NO_WORDS: dict[str, Any] = {"words": False, "words_sha256": None}
@@ -24,6 +26,8 @@ class Settings:
     model_sha256: str | None = DINOV2.sha256
     words: bool = True
     words_sha256: str | None = SIGLIP2.sha256
+    own: tuple[OwnModel, ...] = field(default=(), repr=False)
+    """The user's models. They change no other description, and so no cached index's name."""
 
     @classmethod
     def choose(
@@ -65,9 +69,10 @@ class Settings:
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> "Settings":
         """An index's settings, unless they name a model or an option that this nearpix lacks."""
-        if values.keys() - {field.name for field in fields(cls)}:
+        if values.keys() - {one.name for one in fields(cls)}:
             raise NearpixError("this index has settings that are unknown here; upgrade nearpix")
-        settings = cls(**{**_NO_WORDS, **values})  # Format 1 says nothing of words.
+        own = tuple(OwnModel(**model) for model in values.get("own", ()))
+        settings = cls(**{**_NO_WORDS, **values, "own": own})  # Format 1 says nothing of words.
         used = (settings.model, settings.model_sha256), ("for words", settings.words_sha256)
         for encoder, (model, sha256) in zip(settings.encoders, used, strict=False):
             if sha256 != encoder.sha256:
@@ -77,9 +82,19 @@ class Settings:
                 )
         return settings
 
+    def to_store(self) -> dict[str, Any]:
+        """What `stored` reads back."""
+        values = asdict(self)
+        own = [{k: v for k, v in model.items() if k != "graph"} for model in values.pop("own")]
+        return values | {"own": own} if own else values
+
+    def kept_in(self, index: Path) -> "Settings":
+        """These settings, able to run the encoders that the index in this folder holds."""
+        return replace(self, own=tuple(model.kept_in(index) for model in self.own))
+
     @property
     def encoders(self) -> tuple[Encoder, ...]:
-        """The models that ingest runs."""
+        """Those of nearpix's models that ingest runs."""
         return (DINOV2,) * (self.probes == "learned") + (SIGLIP2,) * self.words
 
     def amended(
@@ -115,8 +130,9 @@ class Settings:
                     f"this index was made with --{name} {old}, not {new}; "
                     f"leave out --{name}, or name a new index with --index"
                 )
-        return asked
+        return replace(asked, own=self.own)
 
     def describe_alike(self, other: "Settings") -> bool:
         """Whether each descriptor gives the same bytes under both."""
-        return (self.patch, self.detail, self.method) == (other.patch, other.detail, other.method)
+        names = ("patch", "detail", "method", "own")
+        return all(getattr(self, name) == getattr(other, name) for name in names)

@@ -31,13 +31,14 @@ class Tokens(NamedTuple):
     assignment: Array
 
 
-def load(graph: Path | bytes, repack: bool = True) -> Any:
+def load(graph: Path | bytes, repack: bool = True, optimise: bool = False) -> Any:
     """ONNX Runtime's session for a graph.
 
     Args:
         graph: An ONNX model, or a file that `graph_file.pack` made of one.
         repack: Whether to copy the weights into the order that suits this processor. That takes
             as long as two runs, and saves a tenth of each.
+        optimise: Whether to fuse its nodes. Ours are written fused, so it would only slow a start.
     """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
     import onnxruntime
@@ -45,8 +46,8 @@ def load(graph: Path | bytes, repack: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Ingest runs one image on each core.
     options.log_severity_level = 4
-    # The graph is written fused, so optimising it would only slow a cold start.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "0" if repack else "1")
     if isinstance(graph, Path):
         folder = "session.model_external_initializers_file_folder_path"

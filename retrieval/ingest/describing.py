@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import Metadata
-from nearpix.retrieval.description import DESCRIPTORS, Description
+from nearpix.retrieval.description import Description, stored_by
+from nearpix.retrieval.encoders.own import OwnModelError
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources import items
 from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
@@ -83,20 +84,25 @@ def _describe(tasks: list[Task], settings: Settings) -> list[Described]:
         for picture, page, seconds in decoded:
             item = DescribedItem(picture.width, picture.height, page, seconds, {})
             described[-1].items.append(item)
-            pending.append((Description(picture, settings), task.descriptors, item))
+            pending.append((Description(picture, settings), task.descriptors, item, described[-1]))
             if len(pending) == _HELD_PICTURES:
-                _fill_in(pending)
+                _fill_in(pending, settings)
                 pending.clear()
-    _fill_in(pending)
+    _fill_in(pending, settings)
     return described
 
 
-def _fill_in(pending: list[tuple[Description, frozenset[str], DescribedItem]]) -> None:
+def _fill_in(
+    pending: list[tuple[Description, frozenset[str], DescribedItem, Described]], settings: Settings
+) -> None:
     # One step for all the images, and then the next, keeps each step's code and tables in cache.
-    for name in DESCRIPTORS:
-        for image, wanted, item in pending:
-            if name in wanted:
-                item.descriptions[name] = image[name].tobytes()
+    for name in (descriptor.name for descriptor in stored_by(settings)):
+        for image, wanted, item, file in pending:
+            try:
+                if name in wanted:
+                    item.descriptions[name] = image[name].tobytes()
+            except OwnModelError as error:  # It must not keep the file from any other search.
+                file.notes.append(str(error))
 
 
 def refusal(error: Exception) -> Refused:

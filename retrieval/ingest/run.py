@@ -7,17 +7,18 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import lies_in
 from nearpix.index.records import Change, Content, File, Header, Item, Scope, folder_mark
-from nearpix.retrieval.description import stored_by
-from nearpix.retrieval.encoders import runtime
-from nearpix.retrieval.ingest import pipeline, upkeep, workers
+from nearpix.retrieval.description import settings_of, stored_by
+from nearpix.retrieval.encoders import own_graph, runtime
+from nearpix.retrieval.ingest import own_models, pipeline, upkeep, workers
 from nearpix.retrieval.ingest.describing import Described, Refused
+from nearpix.retrieval.ingest.own_models import OwnChanges
 from nearpix.retrieval.ingest.pipeline import Job
 from nearpix.retrieval.ingest.progress import Progress, shared
 from nearpix.retrieval.ingest.survey import survey
@@ -67,7 +68,10 @@ class Ingest:
         folders: Sequence[bytes],
         excludes: Sequence[str],
         only: Collection[bytes] | None = None,
+        own: OwnChanges | None = None,
     ) -> None:
+        self.own = own or OwnChanges()
+        settings = self.own.amended(settings, catalogue.folder)
         self.catalogue, self.settings = catalogue, settings
         self.descriptors = {one.name: one.under(settings) for one in stored_by(settings)}
         self.known = catalogue.files() if header else {}
@@ -99,9 +103,13 @@ class Ingest:
         self.batch = Change(
             files=plan.returned + plan.restated, scope=None if scope == old else scope
         )
-        if header and plan.mounts and header.settings != asdict(settings):
-            self.batch.settings = asdict(settings)
+        if header and plan.mounts and header.settings != settings.to_store():
+            self.batch.settings = settings.to_store()
+            dropped = set(settings_of(header).own) - set(settings.own)
+            self.batch.dropped_descriptors = [model.descriptor for model in dropped]
         self.gone = {file.path: file for file in plan.gone}
+        if plan.mounts:
+            self.own.check_paths(scope.roots, self._expected_paths())
         self.content_ids: dict[str, int] = {}
         self.notes: dict[str, str] = {}
         self.absent: dict[int | None, list[File]] = defaultdict(list)
@@ -131,7 +139,11 @@ class Ingest:
         plan, caches = self.plan, Caches(self.catalogue)
         if not (plan.mounts or plan.gone):  # Every root failed.
             return replace(self.report, ignored=plan.sorter.ignored())
+        self.own.keep_graphs(self.catalogue.folder)
         if plan.to_read:
+            for model in self.settings.own:
+                if model.kind == "encoder":
+                    own_graph.kept(model)
             for encoder in self.settings.encoders if cluster is None else ():
                 runtime.prepare(encoder, self.settings.detail)
                 if encoder.text:
@@ -145,11 +157,19 @@ class Ingest:
                 self._describe(started, caches, report)
         self._finish_report()
         self._commit()
-        if plan.to_read:
+        self.own.store_vectors(self.catalogue, self.settings)
+        own_models.sweep(self.catalogue, settings_of(self.catalogue.header()).own)
+        if plan.to_read or self.own.are_any:
             upkeep.trim(self.catalogue)
         self.known, self.content_ids = {}, {}  # Fitting a large archive needs the memory.
         caches.publish_defaults(verify=True)
         return self.report
+
+    def _expected_paths(self) -> set[bytes]:
+        """Those that the index will hold, if every new file can be read."""
+        present = {path for path, file in self.known.items() if file.content and not file.missing}
+        present |= {file.path for file in self.plan.returned}
+        return (present | {found[0] for found in self.plan.to_read}) - self.gone.keys()
 
     def _lacking(self, sha256: str) -> frozenset[str]:
         if (content := self.content_ids.get(sha256)) is None:
@@ -189,7 +209,7 @@ class Ingest:
         if outcome is not None:
             self._store(job.sha256, outcome)
             if outcome.notes:
-                self.notes[job.sha256] = "; ".join(outcome.notes)
+                self.notes[job.sha256] = "; ".join(dict.fromkeys(outcome.notes))
         if job.sha256 in self.notes:
             self.report.notes[_path(path)] = self.notes[job.sha256]
         self.batch.files.append(file := self._file(job.found, self.content_ids[job.sha256]))
@@ -209,12 +229,14 @@ class Ingest:
         self.content_ids[sha256] = ids[0]
         metadata = places.named(described.metadata)
         self.batch.contents.append(Content(ids[0], sha256, READER_VERSION, metadata))
+        # A user's model may have failed on some items. It then describes none of them.
+        whole = set(self.descriptors).intersection(*(item.descriptions for item in described.items))
         for number, item in zip(ids, described.items, strict=True):
             self.batch.items.append(
                 Item(number, ids[0], item.width, item.height, item.page, item.seconds)
             )
-            for name, data in item.descriptions.items():
-                self.batch.descriptions[self.descriptors[name]][number] = data
+            for name in filter(whole.__contains__, item.descriptions):
+                self.batch.descriptions[self.descriptors[name]][number] = item.descriptions[name]
 
     def _count(self, file: File, described: bool) -> None:
         old, content = self.known.get(file.path), file.content
@@ -244,7 +266,7 @@ class Ingest:
         # Taken first, so that Ctrl-C during a commit cannot send the same rows twice.
         batch, self.batch = self.batch, Change()
         if not self.catalogue.exists():
-            self.catalogue.create(asdict(self.settings))
+            self.catalogue.create(self.settings.to_store())
         if batch != Change():
             self.catalogue.commit(batch)
 

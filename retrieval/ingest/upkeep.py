@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nearpix.index.catalogue import Catalogue
+from nearpix.index.catalogue import ENCODERS_FOLDER, Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval import folders
 from nearpix.retrieval.description import DESCRIPTORS, settings_of
-from nearpix.retrieval.encoders import runtime
+from nearpix.retrieval.encoders import own_graph, runtime
 from nearpix.retrieval.search.caches import DUPLICATES, SNAPSHOTS, Caches
 from nearpix.retrieval.settings import Settings
 
@@ -49,16 +49,16 @@ def info(catalogue: Catalogue) -> Info:
         *catalogue.counts(),
         disk_use(catalogue),
         header.format,
-        settings_of(header),
+        settings_of(header).kept_in(catalogue.folder),
         [Path(os.fsdecode(root)) for root in header.scope.roots],
         list(header.scope.excludes),
     )
 
 
 def disk_use(catalogue: Catalogue) -> int:
-    """The bytes of the catalogue and its snapshots."""
-    total = 0
-    for path in (catalogue.path, *Caches(catalogue).folder.glob("*/*")):
+    """The bytes of the catalogue, its snapshots and its copies of users' encoders."""
+    total, graphs = 0, catalogue.folder.glob(f"{ENCODERS_FOLDER}/*")
+    for path in (catalogue.path, *graphs, *Caches(catalogue).folder.glob("*/*")):
         with suppress(FileNotFoundError):  # A running ingest has replaced it.
             total += path.stat().st_size
     return total
@@ -70,7 +70,7 @@ def check(catalogue: Catalogue) -> Health:
     # A model's descriptions may be lacking, as they are added to an index that is in use.
     required = [name for name, descriptor in DESCRIPTORS.items() if descriptor.encoder is None]
     health = Health(catalogue.problems(required), [])
-    for name in () if health.problems else SNAPSHOTS:
+    for name in () if health.problems else (*SNAPSHOTS, *(one.descriptor for one in settings.own)):
         snapshot = caches.published(name)
         if any(caches.folder.glob(f"{name}/*.bin")) and not (snapshot and snapshot.is_intact()):
             with suppress(OSError):  # A read-only index is searched through a temporary one.
@@ -84,6 +84,12 @@ def check(catalogue: Catalogue) -> Health:
     for encoder in settings.encoders:
         if not runtime.verify(encoder, settings.detail):
             health.repaired.append(f"the built model {encoder.repository}")
+    for model in settings.kept_in(catalogue.folder).own:
+        try:
+            if model.kind == "encoder":
+                own_graph.kept(model)
+        except NearpixError as error:
+            health.problems.append(str(error))
     return health
 
 

@@ -1,22 +1,25 @@
 """What `--probes` names: a way to see an image as a set of parts."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.index.errors import NearpixError
+from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval.description import Description, reader_of
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.descriptors.records import Batch, Reader
+from nearpix.retrieval.encoders.own import OwnModel
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.plugins import Plugin, is_plugin
 from nearpix.retrieval.measures.sets import Sets
-from nearpix.retrieval.measures.sets.euclidean import EuclideanSets, learned_sets
+from nearpix.retrieval.measures.sets.euclidean import EuclideanSets, learned_sets, own_sets
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets, TaxicabSets
 from nearpix.retrieval.measures.spaces import Space
+from nearpix.retrieval.names import folded
 
 COMPUTED = "computed"
 """The name under which probes that no index stores read their values."""
@@ -67,12 +70,24 @@ def of_vectors(space: Space) -> Probes:
     return Probes(space.name, sets, space=space)
 
 
+def of_own(model: OwnModel) -> Probes:
+    """The parts that a user's model gives, or its one vector."""
+    return Probes(
+        model.name,
+        lambda read: own_sets(spaces.own_records(model, read)),
+        space=spaces.of_own(model),
+    )
+
+
 LEARNED = Probes("learned", learned_sets, space=spaces.LEARNED)
 _BY_NAME = {one.name: one for one in (LEARNED, of_vectors(spaces.WORDS))}
 
 
-def parse(text: str, exact: bool = False) -> Probes:
-    """The probes that `text` names: learned, words, classic, a list, or FILE.py:NAME."""
+def parse(text: str, exact: bool = False, own: Sequence[OwnModel] = ()) -> Probes:
+    """The probes that `text` names: learned, words, classic, a list, FILE.py:NAME or an `own`."""
+    for model in own:
+        if folded(model.name) == folded(text):
+            return of_own(model)
     if is_plugin(text):
         plugin = Plugin.load(text)
         return Probes(
@@ -83,7 +98,13 @@ def parse(text: str, exact: bool = False) -> Probes:
         )
     if named := _BY_NAME.get(text.strip().lower()):
         return named
-    names = probes.select(text)
+    try:
+        names = probes.select(text)
+    except UsageError as error:
+        theirs = ", ".join(model.name for model in own)
+        raise UsageError(
+            f"{error}" + f"; or one of the index's own: {theirs}" * bool(own)
+        ) from None
     if not set(names) <= set(probes.CLASSIC):
         return Probes(
             "classic",
@@ -95,6 +116,13 @@ def parse(text: str, exact: bool = False) -> Probes:
     if names == probes.CLASSIC:
         return Probes("classic", sets, "histogram", spaces.CLASSIC, names, exact)
     return Probes("classic", sets, names=names, exact=exact)
+
+
+def is_reserved(name: str) -> bool:
+    """Whether `parse` takes this lower-case name for something of nearpix's, or will."""
+    with suppress(UsageError):
+        return is_plugin(name) or name in ("default", "shape") or bool(parse(name))
+    return False
 
 
 def check_widths(parts: Sequence[Array]) -> None:

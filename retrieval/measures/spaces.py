@@ -2,17 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from nearpix.index.arrays import Array
+from nearpix.index.arrays import CHUNK_ROWS, Array
 from nearpix.retrieval.description import DESCRIPTORS
-from nearpix.retrieval.descriptors import learned_classes, probes, word_vectors
+from nearpix.retrieval.descriptors import learned_classes, own_parts, probes, word_vectors
 from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.encoders.models import Encoder
+from nearpix.retrieval.encoders.own import OwnModel
 from nearpix.retrieval.measures.sets.euclidean import learned_sets
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 from nearpix.retrieval.settings import Settings
+
+_CHUNK_BYTES = 32 << 20
 
 Blocks = tuple[tuple[int, float], ...]
 """For vectors joined end to end, each one's width and its share of the variance."""
@@ -26,6 +30,8 @@ class Space:
         descriptors: What the vectors and the default measure read. A snapshot copies these.
         whitening: Each principal axis is divided by its variance to this power. 0.5 is in full.
         nearness_share: The set measure's share of the score. Better vectors leave it less to add.
+        chunk_rows: How many images' descriptions may be in memory at once.
+        own: The user's model that gives the vectors, if it is none of ours.
     """
 
     name: str
@@ -34,6 +40,8 @@ class Space:
     whitening: float = 0.1
     nearness_share: float = 0.25
     blocks: Blocks = ()
+    chunk_rows: int = CHUNK_ROWS
+    own: OwnModel | None = None
 
     @property
     def encoders(self) -> set[Encoder]:
@@ -70,6 +78,27 @@ JOINED = Space(
     blocks=((learned_classes.DIMENSIONS, 0.5), (word_vectors.DIMENSIONS, 0.5)),
 )
 SPACES = {space.name: space for space in (JOINED, LEARNED, WORDS, CLASSIC)}
+
+
+@cache
+def of_own(model: OwnModel) -> Space:
+    """That of a user's model."""
+
+    def vectors(read: Reader) -> Array:
+        return np.ascontiguousarray(own_records(model, read)["vector"])
+
+    rows = min(CHUNK_ROWS, _CHUNK_BYTES // own_parts.record(model.parts, model.values).itemsize)
+    return Space(model.descriptor, (model.descriptor,), vectors, chunk_rows=rows, own=model)
+
+
+def own_records(model: OwnModel, read: Reader) -> Array:
+    """Some images' descriptions by a user's model."""
+    return read(model.descriptor).records.view(own_parts.record(model.parts, model.values))
+
+
+def by_name(settings: Settings) -> dict[str, Space]:
+    """Ours, and those of an index's own models."""
+    return SPACES | {model.descriptor: of_own(model) for model in settings.own}
 
 
 def defaults(settings: Settings) -> list[Space]:

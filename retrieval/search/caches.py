@@ -13,6 +13,7 @@ from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.snapshot import MANIFEST, DamagedSnapshotError, Draft, Snapshot, sweep
 from nearpix.retrieval.description import settings_of
+from nearpix.retrieval.encoders.own import PREFIX
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.spaces import SPACES
 from nearpix.retrieval.search import fitting
@@ -112,9 +113,13 @@ class Caches:
         weakref.finalize(snapshot, shutil.rmtree, folder, ignore_errors=True)
         return snapshot
 
-    def discard(self, names: Collection[str] = (*SNAPSHOTS, DUPLICATES)) -> None:
-        """Remove these snapshots."""
-        for name in names:
+    def own(self) -> list[str]:
+        """The names of the snapshots that users' models have, or once had."""
+        return [folder.name for folder in self.folder.glob(f"{PREFIX}*")]
+
+    def discard(self, names: Collection[str] | None = None) -> None:
+        """Remove these snapshots, or all."""
+        for name in (*SNAPSHOTS, *self.own(), DUPLICATES) if names is None else names:
             (self.folder / name / MANIFEST).unlink(missing_ok=True)
             sweep(self.folder / name, None)
 
@@ -133,9 +138,11 @@ class Caches:
         base: Snapshot | None = None,
         paths: Collection[bytes] | None = None,
     ) -> Snapshot:
-        descriptors = SPACES[name].descriptors if name in SPACES else (KEYPOINTS,)
+        descriptors = SPACES[name].descriptors if name in SPACES else (name,)
         header, listing, lacking = self.catalogue.listing(descriptors)
-        settings_of(header)  # Refuses an index that a search would misread.
+        space = spaces.by_name(settings_of(header)).get(name)
+        if space is None and name != KEYPOINTS:
+            raise NearpixError("the index changed during this search; try again")
         listing = listing if paths is None else listing.of_files(set(paths))
         origin = Origin.of(header, descriptors, lacking)
         if base and not (
@@ -143,8 +150,8 @@ class Caches:
             and listing.agrees_with(base["ids"], base["keys"])
         ):
             base = None
-        if name in SPACES:
-            return fitting.update(folder, base, listing, origin, SPACES[name], self.catalogue.read)
+        if space is not None:
+            return fitting.update(folder, base, listing, origin, space, self.catalogue.read)
         from nearpix.retrieval.matching import inverted_file
 
         draft = Draft(folder, base)

@@ -74,7 +74,7 @@ def export(images: StoredImages, space: Space, wanted: Filter, out: Path) -> int
 def _of_files(images: StoredImages, space: Space, chosen: Array) -> Array:
     """A file with several items has the vector of its first."""
     rows, result = images.paths.rows[chosen], np.empty((0, 0), np.float32)
-    for some in chunks(np.argsort(rows, kind="stable")):
+    for some in chunks(np.argsort(rows, kind="stable"), space.chunk_rows):
         found = space.vectors(partial(images.read, rows[some]))
         if not result.size:
             result = np.empty((len(rows), found.shape[1]), np.float32)

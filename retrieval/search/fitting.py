@@ -46,7 +46,9 @@ def update(
     fitted, changed = (old.origin.fitted, old.origin.changed) if old else (0, 0)
     if not old or gone or len(new):
         if old and gone:
-            _keep_rows(draft, old, kept, ("ids", "keys", "vectors", *space.descriptors))
+            _keep_rows(
+                draft, old, kept, ("ids", "keys", "vectors", *space.descriptors), space.chunk_rows
+            )
         _add_rows(draft, listing.ids[new], listing.keys[new], space, blobs)
         changed += gone + len(new)
         if len(listing.ids) <= ALWAYS_REFIT_ROWS or changed >= REFIT_SHARE * fitted:
@@ -63,10 +65,12 @@ def update(
     return replace(origin, fitted=fitted, changed=changed).publish(draft)
 
 
-def _keep_rows(draft: Draft, old: VectorSnapshot, kept: Array, names: Sequence[str]) -> None:
+def _keep_rows(
+    draft: Draft, old: VectorSnapshot, kept: Array, names: Sequence[str], at_once: int
+) -> None:
     for name in names:
         draft.put(name, old.arrays.take(name, kept[:0]))
-        for some in chunks(kept):
+        for some in chunks(kept, at_once):
             draft.extend(name, old.arrays.take(name, some))
 
 
@@ -75,7 +79,7 @@ def _add_rows(draft: Draft, ids: Array, keys: Array, space: Space, blobs: Blobs)
     draft.extend("keys", keys)
     draft.put("rows_by_id", neighbours.rows_by_id(draft["ids"]))
     for name in space.descriptors:
-        for some in chunks(ids):
+        for some in chunks(ids, space.chunk_rows):
             data = np.frombuffer(b"".join(blobs(name, some)), np.uint8)
             draft.extend(name, data.reshape(len(some), -1))
 
@@ -94,12 +98,12 @@ def _project(draft: Draft, space: Space, start: int) -> None:
         if len(keys) > neighbours.SCAN_ROWS:
             logging.getLogger("nearpix").info("Fitting the search to %s images.", f"{len(keys):,}")
         sample = np.sort(np.argsort(keys)[:_SAMPLE_ROWS])  # Hashes make a fair sample.
-        vectors = np.concatenate([own_vectors(some) for some in chunks(sample)])
+        vectors = np.concatenate([own_vectors(some) for some in chunks(sample, space.chunk_rows)])
         fitted = Projection.fit(vectors, space)
         draft.put("mean", fitted.mean)
         draft.put("axes", fitted.axes)
     fitted = Projection(draft["mean"], draft["axes"])
-    for some in chunks(np.arange(start, len(keys))):
+    for some in chunks(np.arange(start, len(keys)), space.chunk_rows):
         draft.extend("vectors", fitted.apply(own_vectors(some)))
 
 

@@ -43,16 +43,21 @@ class Galleries:
         for choice in choices:
             if not (lacking := (gallery := self._current(choice)).snapshot.origin.lacking):
                 return gallery
+        name = choice.own.name if choice.own else choice.name
+        lack = "words" if "words" in choice.descriptors else f"{name} probes"
+        reason = f"they lack {lack} until an ingest reads them"
+        if choice.own and choice.own.kind == "vectors":
+            reason = f"{name} has no vectors for them"
         logging.getLogger("nearpix").warning(
-            "%s files are left out, as they lack %s until an ingest reads them.",
-            f"{lacking:,}",
-            "words" if "words" in choice.descriptors else f"{choice.name} probes",
+            "%s files are left out, as %s.", f"{lacking:,}", reason
         )
         return gallery
 
     def comparison(self, options: Options) -> Comparison:
         """How images are compared here under these options."""
-        comparison = options.comparison()  # A wrong name is reported before a missing index.
+        # A wrong name is reported before a missing index.
+        own = self.settings().own if options.probes and self.catalogue.exists() else ()
+        comparison = options.comparison(own=own)
         needs_model = options.probes is None and comparison.probes.needs_model
         if needs_model and self.current().space is spaces.CLASSIC:
             return options.comparison(spaces.CLASSIC.name)
@@ -75,8 +80,8 @@ class Galleries:
                 return gallery.source.settings
         for origin in map(Origin.read, filter(None, map(self.caches.published, SPACES))):
             if origin.stamp == stamp or locks.is_being_written(self.catalogue.folder):
-                return Settings.stored(origin.settings)
-        return settings_of(self.catalogue.header())
+                return Settings.stored(origin.settings).kept_in(self.catalogue.folder)
+        return settings_of(self.catalogue.header()).kept_in(self.catalogue.folder)
 
     def distrust(self, damaged: Path) -> None:
         """Use no snapshot again that has this file."""

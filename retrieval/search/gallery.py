@@ -66,7 +66,8 @@ class Gallery(Generic[Rows]):
 
     def nearness(self, x: Sets, rows: Array, comparison: Comparison) -> Array:
         """Of one image to each of these rows."""
-        batches = (self._recent(s.astype(int).tobytes(), comparison.probes) for s in chunks(rows))
+        parts = chunks(rows, self.space.chunk_rows)
+        batches = (self._recent(some.astype(int).tobytes(), comparison.probes) for some in parts)
         return np.concatenate([comparison.nearness(x, ys) for ys in batches])
 
     def vector(self, example: Example) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.description import Description
+from nearpix.retrieval.encoders.own import OwnModel
 from nearpix.retrieval.measures.comparison import Comparison
 from nearpix.retrieval.measures.probe_sets import LEARNED
 from nearpix.retrieval.search import conditions
@@ -84,7 +85,8 @@ class Options(Filter):
     Args:
         top: How many results to give, whenever that many pass the filters.
         measure: A name in `MEASURES`, or FILE.py:FUNCTION. Default: the best ranking.
-        probes: learned, words, classic, a list such as edge,texture, or FILE.py:FUNCTION.
+        probes: learned, words, classic, a list such as edge,texture, FILE.py:FUNCTION, or the
+            stem of a file that `ingest` took as an encoder or as vectors.
         threshold: The least nearness of a result, from 0 to 1.
         epsilon: The tolerance within which two parts are alike. Default: the probes' own.
         exact: Compare every stored part of every image.
@@ -116,10 +118,12 @@ class Options(Filter):
                 raise UsageError(f"{name} must be 1 or more, not {count}")
         check_threshold(self.threshold)
 
-    def comparison(self, default_probes: str = LEARNED.name) -> Comparison:
+    def comparison(
+        self, default_probes: str = LEARNED.name, own: Sequence[OwnModel] = ()
+    ) -> Comparison:
         """How two images are compared. A wrong name is refused here."""
         return Comparison.choose(
-            self.measure, self.probes, self.epsilon, self.exact, default_probes
+            self.measure, self.probes, self.epsilon, self.exact, default_probes, own
         )
 
 

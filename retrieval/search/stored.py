@@ -11,7 +11,7 @@ from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import Item, content_key
-from nearpix.retrieval.description import DESCRIPTORS, Description
+from nearpix.retrieval.description import Description, find
 from nearpix.retrieval.descriptors.records import Batch
 from nearpix.retrieval.measures.probe_sets import Probes
 from nearpix.retrieval.measures.sets import Sets
@@ -29,7 +29,7 @@ class StoredImages(RowSource):
     def __init__(self, catalogue: Catalogue, snapshot: VectorSnapshot) -> None:
         super().__init__(snapshot)
         self.catalogue, self.paths = catalogue, snapshot.paths
-        self.settings = Settings.stored(snapshot.origin.settings)
+        self.settings = Settings.stored(snapshot.origin.settings).kept_in(catalogue.folder)
 
     def row_of(self, image: int) -> int:
         """The row of the item with this id."""
@@ -49,7 +49,7 @@ class StoredImages(RowSource):
     def read(self, rows: Array, descriptor: str) -> Batch:
         if self.snapshot.has_copy(descriptor):
             return super().read(rows, descriptor)
-        return DESCRIPTORS[descriptor].read(
+        return find(descriptor, self.settings).read(
             self.catalogue.read(descriptor, self.snapshot.ids[rows])
         )
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from nearpix.index.arrays import Array
-from nearpix.retrieval.descriptors import learned_classes
+from nearpix.retrieval.descriptors import learned_classes, own_parts
 from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.measures.sets import Sets, shares
 from nearpix.retrieval.vectors import unit
@@ -80,3 +80,15 @@ class EuclideanSets(Sets):
 def learned_sets(read: Reader) -> EuclideanSets:
     summaries = read("learned").records
     return EuclideanSets(summaries["centres"], summaries["weights"], learned_classes.STEPS)
+
+
+def own_sets(records: Array) -> EuclideanSets:
+    """Of some `own_parts.record`s. Without parts, an image is a set of one: its vector."""
+    vectors = np.ascontiguousarray(records["vector"])
+    if records["weights"].size:
+        sets = EuclideanSets(records["parts"], records["weights"], own_parts.STEPS)
+    else:
+        steps, ones = np.rint(vectors[:, None] * own_parts.STEPS), np.ones((len(vectors), 1), "f4")
+        sets = EuclideanSets(steps, ones, own_parts.STEPS)
+    sets.vectors = vectors  # The steps are rounded, and these are not.
+    return sets
