@@ -24,7 +24,9 @@ _FLAGS = ("exact", "no_words")
 
 
 def evaluate(
-    dataset: Annotated[Path, Argument(metavar="DATASET", help="A folder, or a CSV of labels.")],
+    dataset: Annotated[
+        Path, Argument(metavar="DATASET", help="A folder, or a file of labels or captions.")
+    ],
     task: Annotated[
         Literal["retrieval", "recognition", "locate", "probes"], Option(help="What to score.")
     ] = "retrieval",
@@ -32,7 +34,8 @@ def evaluate(
         str | None,
         Option(
             metavar="NAME",
-            help="leave-one-out (the default), held-out, unbalanced, feedback, table2, t1 or t2. "
+            help="leave-one-out, held-out, unbalanced, feedback, query-gallery, oxford, holidays, "
+            "ukbench, bulls-eye, captions, table2, t1 or t2. Default: that of the layout. "
             "For recognition: thesis, its grid of twelve settings.",
         ),
     ] = None,
@@ -55,7 +58,7 @@ def evaluate(
     ] = False,
     threshold: Annotated[
         float | None,
-        Option(help="The nearness at which to give precision and recall. Default: 0.6."),
+        Option(help="The nearness at which to give precision and recall. Default: the best."),
     ] = None,
     patch: options.Patch = None,
     detail: options.Detail = None,
@@ -120,7 +123,7 @@ def evaluate(
             from nearpix.eval.report import outcome
 
             plan = experiment.Plan(
-                protocol=protocol or "leave-one-out",
+                protocol=protocol,
                 measures=options.split(measure),
                 probes=probes or (),
                 vectors=vectors or (),
@@ -148,6 +151,9 @@ def _show(outcome: "Outcome", style: str, report: Path | None) -> None:
             output.print_rows(style, *outcome.detail)
             print()
         output.print_rows(style, *outcome.table)
+        for table in outcome.further.values() if style == "table" else ():
+            print()
+            output.print_rows(style, *table)
     if outcome.note:
         output.say(outcome.note)
     if report is not None:

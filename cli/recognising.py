@@ -32,13 +32,13 @@ def train(
 
     Example: nearpix train VOC2007 --model things.npz
     """
-    from nearpix.eval import annotations, recognition
+    from nearpix.eval import recognition
     from nearpix.eval.described import Work
     from nearpix.retrieval.recognition.model import check_target
 
     chosen = options.recipe(recipe, method, colour, words, codes)
     check_target(model)
-    data = annotations.training_set(dataset, per_class, seed)
+    data = recognition.training_set(dataset, per_class, seed)
     with output.progress("Describing") as progress:
         recognition.train_on(data, chosen, Work(workers, progress)).save(model)
     output.say(

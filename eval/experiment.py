@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from nearpix.eval import datasets, protocols, scoring, systems
+from nearpix.eval import comparisons, datasets, protocols, rivals, scoring, systems
 from nearpix.eval.datasets import Dataset
 from nearpix.eval.described import Work, described
-from nearpix.eval.protocols import Trial
+from nearpix.eval.protocols import PROTOCOLS, Protocol, Trial
 from nearpix.eval.scoring import Scores
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.measures import spaces
@@ -20,9 +21,12 @@ THRESHOLD = 0.6
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Every measure is scored with every set of probes. `default` names the default ranking."""
+    """Every measure is scored with every set of probes. `default` names the default ranking.
 
-    protocol: str = "leave-one-out"
+    The arguments are the options of `nearpix eval`. By default, the layout chooses the protocol.
+    """
+
+    protocol: str | None = None
     measures: Sequence[str] = ()
     probes: Sequence[str] = ()
     vectors: Sequence[Path] = ()
@@ -38,7 +42,8 @@ class Plan:
     seed: int = 0
 
     def choices(self) -> list[Options]:
-        if pinned := protocols.find(self.protocol).pinned:
+        """The options of each of our rankings."""
+        if pinned := self.protocol and PROTOCOLS[self.protocol].pinned:
             given = (
                 self.measures,
                 self.probes,
@@ -72,11 +77,19 @@ class Plan:
 
 @dataclass
 class Experiment:
+    """A finished run. Its `plan` names the protocol that was used."""
+
     plan: Plan
+    protocol: Protocol
     data: Dataset
     settings: Settings | None
     trials: list[Trial]
     scores: list[Scores] = field(default_factory=list)
+
+    @cached_property
+    def differences(self) -> list[comparisons.Difference]:
+        """Between each two of its rankings."""
+        return comparisons.every_pair(self.scores)
 
 
 def evaluate(
@@ -85,46 +98,46 @@ def evaluate(
     """Score rankings on a labelled data set.
 
     Args:
-        dataset: Its folder, or a CSV of its labels.
-        plan: What to score, and how. Default: the default ranking, each image against the rest.
+        dataset: Its folder, or its file of labels or captions.
+        plan: What to score, and how. Default: the default ranking, by the layout's protocol.
         work: How many processes describe, and who is told of the progress.
     """
     plan, work = plan or Plan(), work or Work()
-    protocol, choices = protocols.find(plan.protocol), plan.choices()
     check_threshold(plan.threshold)
-    needs_model = [options.comparison().probes.needs_model for options in choices]
     data = dataset if isinstance(dataset, Dataset) else datasets.load(Path(dataset))
-    if plan.per_class is not None:
-        data = data.sample(plan.per_class, plan.seed)
+    plan = replace(plan, protocol=(name := protocols.choose(plan.protocol, data)))
+    protocol, choices = PROTOCOLS[name], plan.choices()
+    if name == "captions" and (set(choices) - {Options()} or plan.context or not plan.words):
+        raise UsageError("captions are ranked by words alone; only --detail and --vectors apply")
+    needs_model = [options.comparison().probes.needs_model for options in choices]
+    data = data.sample(plan.per_class, plan.seed).check()
+    # What is wrong with the files or the protocol should show before the slow part.
     for file in plan.vectors:
-        systems.read_vectors(file, data)  # A wrong file should fail before the slow part.
+        rivals.read(file, data)
+    next(protocol.trials(data, plan.seed))
     settings, contenders = None, []
     if choices:
         kind = "learned" if any(needs_model) else "classic"
         words = plan.words and any(map(_reads_words, choices))
         settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail, words=words)
-        next(protocol.trials(data, plan.seed))
         archive, readable = described(data.root, data.paths, settings, work)
         data = data.keep(readable)
         contenders = systems.ours(archive, data, choices)
-    rivals = [
-        systems.rival(file.stem, systems.read_vectors(file, data), data, bool(plan.context))
-        for file in plan.vectors
-    ]
-    experiment = Experiment(plan, data, settings, list(protocol.trials(data, plan.seed)))
-    all_systems = rivals + contenders
+    others = [rivals.system(rivals.read(file, data), data, plan.context) for file in plan.vectors]
+    experiment = Experiment(plan, protocol, data, settings, list(protocol.trials(data, plan.seed)))
+    all_systems = others + contenders
     if protocol.marks:
         all_systems = [
             replace(s, name=f"{s.name}, {way} feedback", steered=way == "with")
             for s in all_systems
             for way in ("without", "with")
         ]
-    total = len(all_systems) * sum(len(trial.queries) for trial in experiment.trials)
+    total = len(all_systems) * sum(len(trial.topics) for trial in experiment.trials)
     done = itertools.count(1)
     threshold = next(t for t in (plan.threshold, protocol.threshold, THRESHOLD) if t is not None)
     for system in all_systems:
-        scores = Scores(system, data, threshold, plan.seed)
-        scoring.score(scores, experiment.trials, protocol, lambda: work.progress(next(done), total))
+        scores = Scores(system, data, protocol, threshold, plan.seed)
+        scoring.score(scores, experiment.trials, lambda: work.progress(next(done), total))
         experiment.scores.append(scores)
     return experiment
 

@@ -3,6 +3,8 @@
 `relevant` says of each image in a full ranking, from the best down, whether it is a right answer.
 """
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from nearpix.index.arrays import Array
@@ -10,6 +12,9 @@ from nearpix.index.arrays import Array
 CUTS = (1, 5, 10, 20, 50, 100)
 RECALL_LEVELS = np.linspace(0, 1, 21)
 CONFIDENCE, RESAMPLES = 0.95, 1000
+SIGN_FLIPS = 9999
+UKBENCH_GROUP = 4
+THRESHOLD_STEPS = 10_000
 _MOST_DRAWN_AT_ONCE = 1 << 20  # Values, of 16 bytes each with their indices.
 
 
@@ -23,6 +28,21 @@ def trapezoid_precision(relevant: Array) -> float:
     ranks = np.flatnonzero(relevant)
     before = np.where(ranks > 0, np.arange(len(ranks)) / np.maximum(ranks, 1), 1)
     return float((before + _precision_at_hits(relevant)).mean() / 2)
+
+
+def bulls_eye(relevant: Array) -> float:
+    """Recall within twice as many results as there are right ones: 40, in MPEG-7."""
+    return float(relevant[: 2 * relevant.sum()].sum() / relevant.sum())
+
+
+def ns_score(relevant: Array) -> float:
+    """The hits among the first four, after Nistér and Stewénius."""
+    return float(relevant[:UKBENCH_GROUP].sum())
+
+
+def first_is_right(relevant: Array) -> float:
+    """R@1, for a query with one right answer."""
+    return float(relevant[0])
 
 
 def hits_at_cuts(relevant: Array) -> Array:
@@ -52,6 +72,48 @@ def interval(values: Array, seed: int) -> tuple[float, float]:
         random_state=np.random.default_rng(seed),
     ).confidence_interval
     return float(low), float(high)
+
+
+def sign_flip_test(differences: Array, seed: int) -> float:
+    """The two-sided p of Fisher's paired randomisation test, with draws from `seed`."""
+    from scipy.stats import permutation_test
+
+    if len(differences := differences[differences != 0]) < 2:
+        return 1.0
+    test = permutation_test(
+        (differences,),
+        np.mean,
+        permutation_type="samples",
+        n_resamples=SIGN_FLIPS,
+        batch=max(1, _MOST_DRAWN_AT_ONCE // len(differences)),
+        random_state=np.random.default_rng(seed),
+    )
+    return float(test.pvalue)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many results, and how many right ones, lie at each step of nearness."""
+
+    counts: Array = field(default_factory=lambda: np.zeros((2, THRESHOLD_STEPS + 1), int))
+
+    def add(self, nearness: Array, relevant: Array) -> None:
+        """Count the results of one query."""
+        steps = (nearness.astype(float) * THRESHOLD_STEPS).astype(int)
+        for row, some in zip(self.counts, (steps, steps[relevant]), strict=True):
+            row += np.bincount(some, minlength=len(row))
+
+    def best_threshold(self) -> dict[str, float]:
+        """The least nearness that gives the highest F1. Unlike measures compare by that."""
+        retrieved, found = self.counts[:, ::-1].cumsum(axis=1)
+        f1 = 2 * found / (retrieved + found[-1])
+        best = int(f1.argmax())
+        return {
+            "nearness": (THRESHOLD_STEPS - best) / THRESHOLD_STEPS,
+            "precision": float(found[best] / retrieved[best]),
+            "recall": float(found[best] / found[-1]),
+            "f1": float(f1[best]),
+        }
 
 
 def _precision_at_hits(relevant: Array) -> Array:

@@ -9,16 +9,19 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from nearpix.eval import metrics
-from nearpix.eval.scoring import Scores
+from nearpix.eval.comparisons import Difference
+from nearpix.eval.datasets import Dataset
+from nearpix.eval.scoring import Answer, Scores
 from nearpix.index.arrays import Array
-from nearpix.retrieval import describe
 from nearpix.retrieval.drawing import pictures
 from nearpix.retrieval.drawing.pictures import Tile
+from nearpix.retrieval.sources import items
+from nearpix.retrieval.sources.decoding import Box
 from nearpix.retrieval.sources.formats import ImageError
 from nearpix.retrieval.text import printable
 
 CONFUSION_DEPTH = 10
-WORST_QUERIES = 6
+WORST_QUERIES, CHANGED_QUERIES = 6, 3
 _RESULTS_SHOWN = 5
 # With more classes than these, a confusion matrix has no numbers, small names, and then no names.
 _MOST_NUMBERED_CLASSES, _MOST_LARGE_NAMES, _MOST_NAMED_CLASSES = 15, 30, 120
@@ -54,7 +57,7 @@ def confusion_counts(scores: Scores) -> Array:
     counts = np.zeros((size, size), int)
     for answer in scores.answers:
         first = answer.ranking[: min(CONFUSION_DEPTH, answer.relevant)]
-        counts[labels[answer.query]] += np.bincount(labels[first], minlength=size)
+        counts[labels[answer.topic.image]] += np.bincount(labels[first], minlength=size)
     return counts
 
 
@@ -89,26 +92,42 @@ def confusion(scores: Scores) -> Image.Image:
 
 def worst_queries(scores: Scores) -> Image.Image:
     """A sheet of the queries in `scores` with the lowest AP, each with its first results."""
-    data = scores.data
+    worst = sorted(scores.answers, key=lambda a: a.average_precision)[:WORST_QUERIES]
+    return pictures.contact_sheet([_row(scores.data, answer) for answer in worst])
 
-    def tile(image: int, title: str, frame: str) -> Tile:
-        try:
-            small: bytes | Image.Image = describe(data.paths[image]).thumbnail.tobytes()
-        except ImageError:  # Imported vectors may cover a file that nearpix cannot read.
-            small = Image.new("RGB", (8, 8), pictures.FAINT)
-        return Tile(small, title + data.classes[data.labels[image]], data.name(image), frame)
 
-    rows = []
-    for answer in sorted(scores.answers, key=lambda a: a.average_precision)[:WORST_QUERIES]:
-        right = data.labels == data.labels[answer.query]
-        found = [
-            tile(i, "", pictures.GREEN if right[i] else pictures.RED)
-            for i in answer.ranking[:_RESULTS_SHOWN]
-        ]
-        rows.append(
-            [tile(answer.query, f"AP {answer.average_precision:.2f}: ", pictures.BLUE), *found]
-        )
+def changed_queries(difference: Difference, sign: int) -> Image.Image:
+    """A sheet of the queries that gained most, or with a `sign` of −1 lost, before and after."""
+    rows = [
+        _row(scores.data, next(answer for answer in scores.answers if answer.topic.name == name))
+        for name, _ in difference.changed(sign)[:CHANGED_QUERIES]
+        for scores in (difference.first, difference.second)
+    ]
     return pictures.contact_sheet(rows)
+
+
+def _row(data: Dataset, answer: Answer) -> list[Tile]:
+    def shown(image: int, box: Box | None = None) -> Image.Image:
+        try:
+            picture = items.load(data.paths[image])
+        except ImageError:  # Imported vectors may cover a file that nearpix cannot read.
+            return Image.new("RGB", (8, 8), pictures.FAINT)
+        return (picture.cropped(box) if box else picture).image
+
+    topic = answer.topic
+    query = (
+        pictures.card(topic.text or "") if topic.image is None else shown(topic.image, topic.box)
+    )
+    title = " ".join([f"AP {answer.average_precision:.2f}", *topic.classes])
+    return [Tile(query, title, topic.name, pictures.BLUE)] + [
+        Tile(
+            shown(i),
+            "|".join(data.classes_of(i)),
+            data.name(i),
+            pictures.GREEN if i in topic.right else pictures.RED,
+        )
+        for i in answer.ranking[:_RESULTS_SHOWN]
+    ]
 
 
 def _figure(width: float, height: float) -> tuple[Figure, Axes]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nearpix.eval import annotations
-from nearpix.eval.annotations import Annotated
+from nearpix.eval import datasets
+from nearpix.eval.datasets import Dataset, voc
 from nearpix.eval.described import Work, described, reader
 from nearpix.eval.page import Page
 from nearpix.eval.tasks import Outcome
@@ -25,7 +25,38 @@ THESIS_GRID = [
 ]
 
 
-def train_on(data: Annotated, recipe: Recipe, work: Work) -> Model:
+def training_set(place: Path, per_class: int | None = None, seed: int = 0) -> Dataset:
+    """VOC's training images, or all of any other data set, with at most `per_class` of a class."""
+    data = _classified(place)
+    if data.layout == voc.LAYOUT:
+        data = data.keep(data.in_split("train", "val"))
+    return data.sample(per_class, seed)
+
+
+def halves(
+    place: Path, per_class: int | None = None, seed: int = 0
+) -> tuple[Dataset, Dataset, str]:
+    """Training and test images, and how they were chosen.
+
+    They are the data set's own splits, or else a half of each class, drawn from `seed`.
+    `per_class` limits a split's training images, and otherwise the images that are halved.
+    """
+    data = _classified(place)
+    for taught, held in (("train", "test"), ("train", "val"), ("gallery", "query")):
+        if {taught, held} <= set(data.splits):
+            training, testing = (data.keep(data.in_split(name)) for name in (taught, held))
+            return training.sample(per_class, seed), testing, f"its own {taught} and {held} splits"
+    if data.layout == voc.LAYOUT:
+        raise NearpixError(f"{place} has no CLASS_test.txt, nor CLASS_train.txt and CLASS_val.txt")
+    data, random = data.sample(per_class, seed), np.random.default_rng(seed)
+    groups = (np.flatnonzero(data.labels == label) for label in np.unique(data.labels))
+    first = np.concatenate([random.permutation(group)[::2] for group in groups])
+    second = np.setdiff1d(np.arange(len(data.paths)), first)
+    return data.keep(first), data.keep(second), "a random half of each class"
+
+
+def train_on(data: Dataset, recipe: Recipe, work: Work) -> Model:
+    """A classifier of the data set's classes."""
     training.check(data.truth, data.classes, recipe)
     data, read = _readable(data, recipe, work)
     return training.fit(read, data.truth, data.classes, recipe)
@@ -37,7 +68,7 @@ def evaluate(
     """Everything is fitted on the training images, and scored on the others."""
     from sklearn.metrics import auc, roc_curve
 
-    taught, held = annotations.halves(place, per_class, seed)
+    taught, held, chosen = halves(place, per_class, seed)
     lines: list[dict[str, Any]] = []
     all_curves = {}
     for recipe in recipes:
@@ -57,6 +88,9 @@ def evaluate(
                 "recipe": asdict(recipe),
                 "mean_auc": float(np.mean(list(aucs.values()))),
                 "auc": aucs,
+                "split": chosen,
+                "training_images": len(taught.paths),
+                "test_images": len(tested.paths),
             }
         )
         if model.exclusive:
@@ -81,7 +115,7 @@ def evaluate(
         "seed": seed,
         "recipes": [asdict(r) | {"settings": asdict(r.settings())} for r in recipes],
     }
-    note = f"{len(taught.paths):,} training and {len(held.paths):,} test images."
+    note = f"{len(taught.paths):,} training and {len(held.paths):,} test images: {chosen}."
     return Outcome(
         f"Recognition on {place.absolute().name}",
         lines,
@@ -93,7 +127,13 @@ def evaluate(
     )
 
 
-def _readable(data: Annotated, recipe: Recipe, work: Work) -> tuple[Annotated, Reader]:
+def _classified(place: Path) -> Dataset:
+    if (data := datasets.load(place)).topics:
+        raise NearpixError(f"{data.root} has queries ({data.layout}), but no classes to learn")
+    return data
+
+
+def _readable(data: Dataset, recipe: Recipe, work: Work) -> tuple[Dataset, Reader]:
     archive, readable = described(data.root, data.paths, recipe.settings(), work)
     data = data.keep(readable)
     return data, reader(archive, data.paths)

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from nearpix.eval import metrics, protocols, tables
+import numpy as np
+
+from nearpix.eval import metrics, tables
 from nearpix.eval.experiment import Experiment
 from nearpix.eval.page import Page
 from nearpix.eval.scoring import Answer, Scores
@@ -18,8 +20,19 @@ from nearpix.retrieval.sources import hashing
 
 
 def outcome(experiment: Experiment) -> Outcome:
+    """What is printed of an experiment, and what its report holds."""
     plan, data = experiment.plan, experiment.data
-    summaries = [scores.summary() | {"protocol": plan.protocol} for scores in experiment.scores]
+    partial_set = bool(data.caveats) or len(data.paths) < (data.published or 0)
+    summaries = [
+        scores.summary()
+        | {"protocol": plan.protocol, "layout": data.layout, "partial": partial_set}
+        | {"against": [d.summary() for d in experiment.differences if d.second is scores]}
+        for scores in experiment.scores
+    ]
+    further = {
+        "Paired differences": tables.differences(experiment),
+        "Queries that changed most": tables.changed_queries(experiment),
+    }
     code = [
         Path(n.rpartition(":")[0]).expanduser()
         for n in (*plan.probes, *plan.measures)
@@ -28,7 +41,7 @@ def outcome(experiment: Experiment) -> Outcome:
     return Outcome(
         title=f"Retrieval on {data.root.name}: {plan.protocol}",
         lines=summaries,
-        table=tables.overall(summaries),
+        table=tables.overall(experiment, summaries),
         files=data.labelled(),
         record={
             "dataset": {"folder": data.root, "layout": data.layout, "images": len(data.paths)},
@@ -36,12 +49,30 @@ def outcome(experiment: Experiment) -> Outcome:
             "settings": experiment.settings and asdict(experiment.settings),
             "inputs_sha256": {str(file): hashing.sha256(file) for file in (*code, *plan.vectors)},
         },
-        note=f"{len(data.paths):,} images in {len(data.classes)} classes ({data.layout}). "
-        "Low and high bound "
-        f"mAP's 95% bootstrap interval. {protocols.find(plan.protocol).paper}".strip(),
+        note=_note(experiment),
+        further={heading: table for heading, table in further.items() if table[1]},
         detail=tables.detailed(experiment, summaries),
         illustrate=partial(_illustrate, experiment),
     )
+
+
+def _note(experiment: Experiment) -> str:
+    data, protocol = experiment.data, experiment.protocol
+    size = f"{len(data.paths):,} images" + f" in {len(data.classes):,} classes" * bool(data.classes)
+    sentences = [
+        f"{size} ({data.layout}).",
+        f"Protocol: {experiment.plan.protocol}.",
+        protocol.rule,
+    ]
+    if data.several is not None:
+        sentences.append("Images have several labels, and a result is right if it shares one.")
+    if len(data.paths) < (data.published or 0):
+        sentences.append(
+            f"This is only part of the published {data.published:,} images, "
+            "so its scores do not compare with papers'."
+        )
+    ending = f"Low and high bound the {metrics.CONFIDENCE:.0%} bootstrap interval."
+    return " ".join([*sentences, *data.caveats, ending])
 
 
 def _illustrate(experiment: Experiment, page: Page) -> None:
@@ -49,8 +80,17 @@ def _illustrate(experiment: Experiment, page: Page) -> None:
 
     data, curves = experiment.data, plots.precision_recall(experiment.scores)
     page.picture("Precision and recall", "The mean over queries.", "precision-recall.png", curves)
+    for number, difference in enumerate(experiment.differences[: len(experiment.scores) - 1], 2):
+        for sign, way in ((1, "gained"), (-1, "lost")):
+            if difference.changed(sign):
+                page.picture(
+                    f"Where {difference.second.system.name} {way} most",
+                    f"Each query has two rows: {difference.first.system.name}, and then this one.",
+                    f"{number}-{way}.png",
+                    plots.changed_queries(difference, sign),
+                )
     queries = [
-        [s.system.name, a.trial, data.name(a.query), a.average_precision, *a.hits.tolist()]
+        [s.system.name, a.trial, a.topic.name, a.average_precision, *a.hits.tolist()]
         for s in experiment.scores
         for a in s.answers
     ]
@@ -66,12 +106,13 @@ def _illustrate(experiment: Experiment, page: Page) -> None:
     for number, scores in enumerate(experiment.scores, 1):
         name = scores.system.name
         stem = f"{number}-{re.sub('[^a-z0-9]+', '-', name.lower())[-60:].strip('-')}"
-        page.picture(
-            f"Confusion: {name}",
-            "The classes of each query's first results.",
-            f"{stem}-confusion.png",
-            plots.confusion(scores),
-        )
+        if experiment.protocol.by_class and data.classes and data.several is None:
+            page.picture(
+                f"Confusion: {name}",
+                "The classes of each query's first results.",
+                f"{stem}-confusion.png",
+                plots.confusion(scores),
+            )
         page.picture(
             f"Worst queries: {name}",
             "Green results are right, and red ones wrong.",
@@ -90,12 +131,12 @@ class _Trec:
         self._names = [quote(os.fsencode(data.name(i))) for i in range(len(data.paths))]
 
     def judgements(self) -> Iterator[str]:
-        experiment, labels = self._experiment, self._experiment.data.labels
-        counts_query = protocols.find(experiment.plan.protocol).counts_query
+        experiment = self._experiment
         for answer in experiment.scores[0].answers:
-            indexed = experiment.trials[answer.trial].indexed
-            for image in indexed[labels[indexed] == labels[answer.query]].tolist():
-                if (counts_query or image != answer.query) and image not in answer.marked:
+            topic, indexed = answer.topic, experiment.trials[answer.trial].indexed
+            counted = np.setdiff1d(topic.right, np.append(answer.marked, topic.junk))
+            for image in np.intersect1d(counted, indexed).tolist():
+                if experiment.protocol.counts_query or image != topic.image:
                     yield f"{self._topic(answer)} 0 {self._names[image]} 1\n"
 
     def run(self, scores: Scores, tag: str) -> Iterator[str]:
@@ -106,6 +147,5 @@ class _Trec:
                 yield f"{topic} Q0 {self._names[image]} {rank} {-rank} {tag}\n"
 
     def _topic(self, answer: Answer) -> str:
-        return (f"{answer.trial}:" if len(self._experiment.trials) > 1 else "") + self._names[
-            answer.query
-        ]
+        trial = f"{answer.trial}:" if len(self._experiment.trials) > 1 else ""
+        return trial + quote(os.fsencode(answer.topic.name))

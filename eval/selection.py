@@ -15,6 +15,7 @@ from nearpix.eval import datasets
 from nearpix.eval.described import Work, described, reader
 from nearpix.eval.tasks import Outcome
 from nearpix.index.arrays import Array, chunks
+from nearpix.index.errors import NearpixError
 from nearpix.retrieval.descriptors.probes import CLASSIC
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 from nearpix.retrieval.settings import Settings
@@ -25,8 +26,10 @@ SYMBOLS, NEIGHBOURS, SAMPLED, SUBSET = 8, 10, 500, 6
 def evaluate(
     place: Path, patch: int | None, per_class: int | None, seed: int, work: Work
 ) -> Outcome:
-    data = datasets.load(place)
-    data = data if per_class is None else data.sample(per_class, seed)
+    """Rank the probes on the data set at `place`."""
+    data = datasets.load(place).sample(per_class, seed)
+    if data.several is not None or data.topics:
+        raise NearpixError(f"--task probes needs one class an image, which {data.root} has not")
     archive, readable = described(data.root, data.paths, Settings.choose("classic", patch), work)
     data = data.keep(readable)
     batches = (

@@ -1,14 +1,12 @@
 """The tables of ranking quality: nearpix beside both baselines, with and without context.
 
-DATA holds the folders simplicity, caltech101, covers, oxford and captions.
+DATA holds the folders simplicity, caltech101, covers, oxford, mpeg7 and captions.
+Every figure is that of `nearpix eval`, to which a baseline comes as a file of vectors.
 """
 
-import csv
 import tempfile
-from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 from unittest import mock
@@ -17,19 +15,16 @@ import numpy as np
 import typer
 from PIL import Image
 
-from nearpix.eval import datasets, metrics, systems
+from nearpix.eval import datasets, rivals
 from nearpix.eval.benchmarks import baseline
 from nearpix.eval.benchmarks.timing import markdown
-from nearpix.eval.datasets import Dataset
-from nearpix.eval.described import Work, described
+from nearpix.eval.datasets import Dataset, Topic
 from nearpix.eval.experiment import Plan, evaluate
+from nearpix.eval.scoring import Scores
 from nearpix.index.arrays import Array
-from nearpix.retrieval import Archive, Query, folders
+from nearpix.retrieval import folders
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.search import linking
-from nearpix.retrieval.search.ranking import rank
-from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources.walk import images_in
 from nearpix.retrieval.vectors import unit
 
 app = typer.Typer()
@@ -60,23 +55,23 @@ _OURS = {
 
 @app.command()
 def images(data: Path, only: Only = None, column: Only = None) -> None:
-    """mAP of searches by example."""
-    covers = folders.absolute(data / "covers")
-    objects = Dataset.of(covers, "objects", {p: p.parent.name for p in images_in(covers)})
+    """mAP of searches by example, and MPEG-7's bull's-eye score."""
     caltech = datasets.load(data / "caltech101").sample(20, 0)
-    columns: dict[str, Callable[[str], float]] = {
-        "SIMPLIcity": lambda name: _each_against_all(name, datasets.load(data / "simplicity")),
-        "Caltech-101": lambda name: _each_against_all(name, caltech),
-        "unbalanced": lambda name: _each_against_all(name, caltech, "unbalanced"),
-        "held out": lambda name: _each_against_all(name, caltech, "held-out"),
-        "covers": lambda name: _each_against_all(name, objects),
-        "Oxford": lambda name: _oxford(name, folders.absolute(data / "oxford")),
+    columns = {
+        "SIMPLIcity": (datasets.load(data / "simplicity"), None),
+        "Caltech-101": (caltech, None),
+        "unbalanced": (caltech, "unbalanced"),
+        "held out": (caltech, "held-out"),
+        "covers": (datasets.load(data / "covers"), "leave-one-out"),
+        "Oxford": (datasets.load(data / "oxford"), None),
+        "MPEG-7": (datasets.load(data / "mpeg7"), None),
     }
     chosen = _chosen(list(columns), column)
 
     def row(name: str) -> list[str]:
         with _without_the_measure() if name == _NO_MEASURE else nullcontext():
-            return [name, *(f"{columns[one](name):.4f}" for one in chosen)]
+            figures = [_scores(name, *columns[one]).column("figure").mean() for one in chosen]
+        return [name, *(f"{figure:.4f}" for figure in figures)]
 
     markdown(["mAP", *chosen], map(row, _chosen([*_BASELINES, *_OURS], only)))
 
@@ -84,20 +79,16 @@ def images(data: Path, only: Only = None, column: Only = None) -> None:
 @app.command()
 def words(data: Path, only: Only = None) -> None:
     """Recall of each caption's photo, and mAP of each class's name."""
-    root = folders.absolute(data / "captions")
-    with open(root / "captions.csv", encoding="utf-8", newline="") as file:
-        lines = list(csv.DictReader(file))
-    photos = Dataset.of(root, "", {root / "images" / r["image"]: r["caption"] for r in lines})
+    photos = datasets.load(data / "captions")
     named = [datasets.load(data / "caltech101").sample(20, 0), datasets.load(data / "simplicity")]
 
     def row(name: str) -> list[str]:
-        first = np.array([hits.argmax() for hits in _by_label(name, photos)])
-        precisions = (map(metrics.average_precision, _by_label(name, one)) for one in named)
-        figures = [(first < 1).mean(), (first < 5).mean(), *(np.mean([*p]) for p in precisions)]
-        return [name, *(f"{figure:.3f}" for figure in figures)]
+        recalls = _scores(name, photos).summary()["recall_at"]
+        maps = (_scores(name, _by_name(one)).summary()["map"] for one in named)
+        return [name, *(f"{x:.3f}" for x in (recalls["1"], recalls["5"], recalls["10"], *maps))]
 
     names = [*list(_BASELINES)[2:], "**default**", "`--detail high`", "`--detail fast`"]
-    header = ["By words", "captions, R@1", "R@5", "Caltech-101, mAP", "SIMPLIcity, mAP"]
+    header = ["By words", "captions, R@1", "R@5", "R@10", "Caltech-101, mAP", "SIMPLIcity, mAP"]
     markdown(header, map(row, _chosen(names, only)))
 
 
@@ -120,56 +111,31 @@ def _baseline_vectors(both: bool, *groups: list[Path]) -> Array:
     return np.hstack([vectors * share**0.5 for vectors, (_, share) in pairs])
 
 
-def _each_against_all(name: str, data: Dataset, protocol: str = "leave-one-out") -> float:
+def _scores(name: str, data: Dataset, protocol: str | None = None) -> Scores:
     with tempfile.TemporaryDirectory() as scratch:
         if (plan := _OURS.get(name)) is None:
             (both, context), file = _BASELINES[name], Path(scratch, "baseline.npz")
-            np.savez(file, path=[*map(str, data.paths)], vector=_baseline_vectors(both, data.paths))
+            if data.protocol == "captions":
+                arrays, context = _for_words(data, context), False
+            else:
+                arrays = _for_images(data, both)
+            np.savez(file, path=[*map(str, data.paths)], **arrays)
             plan = Plan(vectors=[file], context=context or None)
         (scores,) = evaluate(data, replace(plan, protocol=protocol)).scores
-    return float(scores.column("average_precision").mean())
+    return scores
 
 
-def _archive(plan: Plan, root: Path, paths: list[Path]) -> Archive:
-    probes = "classic" if "classic" in plan.probes else None
-    settings = Settings.choose(probes, detail=plan.detail, words=plan.words and not probes)
-    return described(root, paths, settings, Work())[0]
+def _for_images(data: Dataset, both: bool) -> dict[str, Any]:
+    if not data.topics:
+        return {"vector": _baseline_vectors(both, data.paths)}
+    images, boxes = np.split(_baseline_vectors(both, data.paths, _crops(data)), [len(data.paths)])
+    return {"vector": images, "query": [t.name for t in data.topics], "query_vector": boxes}
 
 
-def _oxford(name: str, root: Path) -> float:
-    """Each query is a box. Junk is left out, and precision is integrated by trapezoids."""
-    paths, precisions = sorted(images_in(root), key=bytes), []
-    stems, files = np.array([path.stem for path in paths]), sorted(root.glob("gt/*_query.txt"))
-    boxes = []
-    for stem, *corners in (file.read_text().split() for file in files):
-        left, top, right, bottom = map(float, corners)
-        path = paths[stems.tolist().index(stem.removeprefix("oxc1_"))]
-        boxes.append((path, (left, top, right - left, bottom - top)))
-    for file, order in zip(files, _box_orders(name, root, paths, tuple(boxes)), strict=True):
-        good, ok, junk = (
-            np.isin(stems[order], Path(str(file).replace("_query.", kind)).read_text().split())
-            for kind in ("_good.", "_ok.", "_junk.")
-        )
-        precisions.append(metrics.trapezoid_precision((good | ok)[~junk]))
-    return float(np.mean(precisions))
-
-
-def _box_orders(name: str, root: Path, paths: list[Path], boxes: Any) -> Iterator[Array]:
-    if plan := _OURS.get(name):
-        archive, options = _archive(plan, root, paths), replace(plan.choices()[0], top=len(paths))
-        for path, box in boxes:
-            yield archive.search(Query(path, box=box, **vars(options))).files
-        return
-    (both, context), crops = _BASELINES[name], _crops(boxes)
-    data = Dataset(root, "", paths + crops, np.empty(0), [])
-    system = systems.rival(name, _baseline_vectors(both, paths, crops), data, context)
-    gallery, options = system.index(np.arange(len(paths))), replace(system.options, top=len(paths))
-    for crop in range(len(paths), len(data.paths)):
-        yield rank(gallery, system.comparison, options, [system.outside(crop)]).files
-
-
-@cache
-def _crops(boxes: Any) -> list[Path]:
+def _crops(data: Dataset) -> list[Path]:
+    boxes = tuple(
+        (data.paths[t.image], t.box) for t in data.topics if t.box and t.image is not None
+    )
     (folder := folders.cached_index("boxes", boxes)).mkdir(parents=True, exist_ok=True)
     files = [folder / f"{number}.png" for number in range(len(boxes))]
     for file, (path, (left, top, width, height)) in zip(files, boxes, strict=True):
@@ -178,30 +144,25 @@ def _crops(boxes: Any) -> list[Path]:
     return files
 
 
-def _by_label(name: str, data: Dataset) -> Iterator[Array]:
-    """With each class's name as the words, which of the ranked images are of that class."""
-    texts = [" ".join(label.replace("_", " ").split()) for label in data.classes]
-    if plan := _OURS.get(name):
-        archive = _archive(plan, data.root, data.paths)
-        # The index may also hold images that have no class.
-        known = {path: place for place, path in enumerate(data.paths)}
-        places = np.array([known.get(path, -1) for path in archive.paths()])
-        found = (places[archive.query(text=text, top=len(places)).files] for text in texts)
-        orders = [order[order >= 0] for order in found]
-    else:
-        vectors = baseline.image_vectors(data.paths)[baseline.WORDS_MODEL]
-        if _BASELINES[name][1]:
-            vectors = _in_context(vectors, data)
-        orders = list(np.argsort(-baseline.text_vectors(texts) @ vectors.T))
-    for label, order in enumerate(orders):
-        yield data.labels[order] == label
+def _by_name(data: Dataset) -> Dataset:
+    """Each class's name is a query in words for its images."""
+    topics = tuple(
+        Topic(name, members, text=" ".join(name.replace("_", " ").split()))
+        for name, members in zip(data.classes, data.members(), strict=True)
+    )
+    return replace(data, topics=topics, protocol="captions")
 
 
-def _in_context(vectors: Array, data: Dataset) -> Array:
-    """Half of each vector, and half of it after diffusion along our links."""
-    system = systems.rival("", _baseline_vectors(True, data.paths), data, context=True)
-    links = system.index(np.arange(len(vectors))).snapshot.links
-    return unit(vectors + linking.contexts(vectors, links, np.ones(len(vectors), bool), None))
+def _for_words(data: Dataset, context: bool) -> dict[str, Any]:
+    """With `context`, an image has half of its vector, and half of it after our diffusion."""
+    vectors = baseline.image_vectors(data.paths)[baseline.WORDS_MODEL]
+    if context:
+        joined = rivals.Rival("", unit(_baseline_vectors(True, data.paths)), {})
+        system = rivals.system(joined, replace(data, topics=()), context)
+        links, every = system.index(np.arange(len(vectors))).snapshot.links, len(vectors)
+        vectors = vectors + linking.contexts(vectors, links, np.ones(every, bool), None)
+    texts = sorted({str(topic.text) for topic in data.topics})
+    return {"vector": vectors, "query": texts, "query_vector": baseline.text_vectors(texts)}
 
 
 if __name__ == "__main__":

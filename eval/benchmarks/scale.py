@@ -20,7 +20,6 @@ from nearpix.eval import datasets, protocols, systems
 from nearpix.eval.benchmarks import synthetic
 from nearpix.eval.benchmarks.timing import NEARPIX, markdown, median_seconds, seconds, timed
 from nearpix.eval.described import Work, described
-from nearpix.eval.protocols import Trial
 from nearpix.eval.scoring import Scores, score
 from nearpix.index.arrays import chunks
 from nearpix.retrieval import Archive, Description, describe
@@ -133,9 +132,10 @@ def steps(dataset: Path) -> None:
         assert snapshot is not None and Origin.read(snapshot).fitted <= first
         gallery = Gallery(RowSource(VectorSnapshot(snapshot)), space)
         grown = replace(system, index=lambda _: gallery)
-        trial, protocol = [Trial(everything, everything)], protocols.find("leave-one-out")
+        protocol = protocols.PROTOCOLS["leave-one-out"]
+        trials = list(protocol.trials(data, 0))
         maps = [
-            score(Scores(s, data, 0.6, 0), trial, protocol, lambda: None).summary()["map"]
+            score(Scores(s, data, protocol, 0.6, 0), trials, lambda: None).summary()["map"]
             for s in (grown, system)
         ]
     markdown(["mAP in ten steps", "mAP at once"], [[f"{value:.4f}" for value in maps]])

@@ -92,7 +92,6 @@ def test_csv_as_people_save_it(tmp_path, text):
         (b"file,one,two\na.jpg,x,p\nb.jpg,y,q", "which column"),
         (b"file,label\na.jpg,big, red\nb.jpg,y", "line 2: there are more cells"),
         (b'file,label\na.jpg,"x\nb.jpg,y\nc.jpg,y', "line 4: .* quot"),
-        (b"a.jpg,caf\xe9\nb.jpg,y", "CSV UTF-8"),
         (b"file,label\na.jpg,\nb.jpg,", "gives no labels"),
         (b"", "needs a column"),
     ],

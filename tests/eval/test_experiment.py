@@ -79,7 +79,7 @@ def test_it_scores_the_real_query_path_and_keeps_its_descriptions(classes, learn
     (scores,) = evaluate(classes, Plan(threshold=0.44)).scores
     found = right = 0
     for answer in scores.answers:
-        query = scores.data.paths[answer.query]
+        query = scores.data.paths[answer.topic.image]
         ranking = learned.query(query, top=99, include_self=False)
         assert [scores.data.paths[i] for i in answer.ranking] == [result.path for result in ranking]
         near = learned.query(query, top=99, include_self=False, threshold=0.44)
@@ -94,9 +94,9 @@ def test_it_scores_the_real_query_path_and_keeps_its_descriptions(classes, learn
 def test_held_out_queries_are_in_no_index_that_they_search(classes):
     experiment = evaluate(classes, Plan(protocol="held-out", probes=["classic"]))
     (scores,) = experiment.scores
-    assert sorted(scores.column("query")) == list(range(30))
+    assert sorted(a.topic.image for a in scores.answers) == list(range(30))
     for trial in experiment.trials:
-        assert not set(trial.queries) & set(trial.indexed)
+        assert not {topic.image for topic in trial.topics} & set(trial.indexed)
         assert len(scores.system.index(trial.indexed).snapshot) == 24
 
 
@@ -114,7 +114,7 @@ def test_unbalanced_draws(tmp_path):
     data = datasets.Dataset.of(
         tmp_path, "", {tmp_path / f"{i}.jpg": str(i % 10) for i in range(300)}
     )
-    trials = list(protocols.find("unbalanced").trials(data, 0))
+    trials = list(protocols.PROTOCOLS["unbalanced"].trials(data, 0))
     assert len({tuple(trial.indexed) for trial in trials}) == 10
     for trial in trials:
         sizes = sorted(np.bincount(data.labels[trial.indexed]))
@@ -146,7 +146,7 @@ def test_chapter_8_protocols_pin_their_settings_and_count_the_query(tmp_path, cl
     for scores in experiment.scores:
         (answer,) = scores.answers
         assert (len(answer.ranking), answer.relevant) == (4, 2)
-        assert answer.nearness_by_class[2] == pytest.approx(
+        assert answer.nearness[answer.ranking >= 4].mean() == pytest.approx(
             (1 + pair[scores.system.options.measure]) / 2
         )
     assert "0.840" in cli("eval", tmp_path / "simplicity", "--protocol", "table2").out

@@ -8,7 +8,7 @@ from PIL import Image
 from sklearn.svm import SVC
 from support import PHOTOS, crop, names
 
-from nearpix.eval import annotations, selection
+from nearpix.eval import recognition, selection
 from nearpix.retrieval import Archive, NearpixError
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.recognition import Model, Recipe, train, training
@@ -134,7 +134,7 @@ def voc(request, tmp_path):
 
 
 def test_voc_with_several_labels_an_image(voc, cli, tmp_path):
-    taught, held = annotations.halves(voc)
+    taught, held, _ = recognition.halves(voc)
     assert (len(taught.paths), len(held.paths), taught.classes) == (
         20,
         12,
