@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,8 +125,8 @@ class Printer:
         columns |= {name: [getattr(result, name) for result in results] for name in names}
         if any(result.copies for result in results):
             columns["copies"] = [len(result.copies) for result in results]
-        if any(map(_spot, results)):
-            columns["at"] = list(map(_spot, results))
+        if any(result.spot for result in results):
+            columns["at"] = [result.spot for result in results]
         columns["path"] = [result.path for result in results]
         output.print_rows("table", list(columns), list(zip(*columns.values(), strict=True)))
 
@@ -151,7 +150,7 @@ def captioned(
     def title(result: Result) -> str:
         if query is None:
             return str(result.taken or "no date")
-        return ", ".join(filter(None, (f"score {result.score:.3f}", _spot(result))))
+        return ", ".join(filter(None, (f"score {result.score:.3f}", result.spot)))
 
     pairs = enumerate(zip(results, images, strict=True), 1)
     found = [Tile(image, f"{i}. {title(r)}", r.path.name) for i, (r, image) in pairs]
@@ -163,10 +162,3 @@ def captioned(
 def fields(result: Result) -> dict[str, Any]:
     """What is known of a result, for JSON."""
     return {k: v for k, v in vars(result).items() if k != "image" and v not in (None, ())}
-
-
-def _spot(result: Result) -> str | None:
-    """Where in its file a result lies."""
-    if result.seconds is not None:
-        return str(timedelta(seconds=int(result.seconds)))
-    return None if result.page is None else f"page {result.page}"

@@ -14,6 +14,11 @@ from nearpix.index.snapshot import Draft, Snapshot
 SEPARATOR = os.fsencode(os.sep)
 
 
+def as_text(path: bytes) -> str:
+    """For a table whose text must be UTF-8. Other bytes are escaped."""
+    return path.decode(errors="backslashreplace")
+
+
 def as_prefix(folder: bytes) -> bytes:
     """What the path of everything below `folder` starts with."""
     return folder.rstrip(SEPARATOR) + SEPARATOR

@@ -4,7 +4,8 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import wraps
+from dataclasses import replace
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
@@ -168,12 +169,17 @@ class Archive:
     @_repairing
     def search(self, query: Query) -> Ranking:
         """The answer to a query, best first."""
-        images, best = answering.prepare(self.galleries, query)
-        if not query.fold:
-            return best(query.top)
-        from nearpix.retrieval.duplicates.folding import folded
+        return self._ranked(query, answering.prepare(self.galleries, query))
 
-        return folded(images, best, query.top)
+    def search_many(self, queries: Iterable[Query]) -> list[Ranking]:
+        """What `search` gives for each. Images are described on every core, and filters shared."""
+        return self._search_many(list(queries))
+
+    def query_many(self, images: Iterable[AnyImage], /, **options: Any) -> list[Ranking]:
+        """`search_many` for some images, each with the same other arguments of `Query`."""
+        if isinstance(images, str | bytes | os.PathLike):
+            raise UsageError("query_many takes a list of images; for just one, use query")
+        return self.search_many(Query(image, **options) for image in images)
 
     @_repairing
     def locate(
@@ -230,7 +236,10 @@ class Archive:
         from nearpix.retrieval.search.outliers import outliers
 
         options = Options(top=top, **filters)
-        return outliers(self.galleries.current(), self.galleries.comparison(options), options)
+        comparison = self.galleries.comparison(options)
+        space = comparison.probes.space
+        gallery = self.galleries.current(space if space and space.own else None)
+        return self._shown(outliers(gallery, comparison, options))
 
     @_repairing
     def classify(self, model: "Model") -> "Classified":
@@ -317,6 +326,23 @@ class Archive:
 
         with self._changing():
             return relocate(self.catalogue, old, new)
+
+    @_repairing
+    def _search_many(self, queries: list[Query]) -> list[Ranking]:
+        from nearpix.retrieval.search import batches
+
+        return list(map(self._ranked, queries, batches.prepared(self.galleries, queries)))
+
+    def _ranked(self, query: Query, prepared: answering.Prepared) -> Ranking:
+        images, best = prepared
+        if not query.fold:
+            return self._shown(best(query.top))
+        from nearpix.retrieval.duplicates.folding import folded
+
+        return self._shown(folded(images, best, query.top))
+
+    def _shown(self, ranking: Ranking) -> Ranking:
+        return replace(ranking, thumbnails=partial(self.catalogue.read, "thumbnail"))
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

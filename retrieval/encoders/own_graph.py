@@ -16,6 +16,8 @@ OPEN_SIDE = 224  # For a graph that takes any height or width.
 MOST_INPUT_VALUES = 1 << 26
 MOST_BYTES = (1 << 31) - 1  # Of one ONNX file, which is a protocol buffer.
 _FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
+received: dict[str, bytes] = {}
+"""On a cluster's worker, which cannot see the index, its graphs by their SHA-256."""
 
 
 class OwnGraph:
@@ -114,7 +116,7 @@ def describe(model: OwnModel, picture: Picture) -> Array:
 @lru_cache(maxsize=8)
 def opened(model: OwnModel) -> OwnGraph:
     """The index's copy, which then stays loaded."""
-    return OwnGraph(kept(model), model.name)
+    return OwnGraph(received.get(model.sha256) or kept(model), model.name)
 
 
 def kept(model: OwnModel) -> bytes:

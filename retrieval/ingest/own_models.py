@@ -108,10 +108,11 @@ class OwnChanges:
                     packed = own_parts.packed(given.vectors[by_item[item]])
                     change.descriptions[version][item] = packed.tobytes()
                 catalogue.commit(change)
-            if unused := len(given.names) - len(rows):
-                _log.warning("%s paths in %s are of no indexed image.", f"{unused:,}", given.file)
-            if lacking := sum(item not in by_item for item in contents.values()):
-                _log.warning("%s has no vector for %s indexed files.", given.file, f"{lacking:,}")
+            used = set(rows.values())
+            unused = [name for row, name in enumerate(given.names) if row not in used]
+            _tell(f"Paths in {given.file} that are of no indexed image", unused)
+            lacking = [path for path, item in contents.items() if item not in by_item]
+            _tell(f"Indexed files that have no vector in {given.file}", lacking)
 
 
 def sweep(catalogue: Catalogue, kept: Collection[OwnModel]) -> None:
@@ -180,6 +181,11 @@ def _check_name(file: Path) -> None:
     else:
         return
     raise UsageError(f"a model is named by its file's stem, and {file.stem!r} {fault}; rename it")
+
+
+def _tell(what: str, cases: Sequence[object]) -> None:
+    if cases:
+        _log.warning("%s: %s, such as %s", what, f"{len(cases):,}", cases[0])
 
 
 def _each(given: File | Iterable[File]) -> list[Path]:

@@ -141,9 +141,7 @@ class Ingest:
             return replace(self.report, ignored=plan.sorter.ignored())
         self.own.keep_graphs(self.catalogue.folder)
         if plan.to_read:
-            for model in self.settings.own:
-                if model.kind == "encoder":
-                    own_graph.kept(model)
+            graphs = {m.sha256: own_graph.kept(m) for m in self.settings.own if m.kind == "encoder"}
             for encoder in self.settings.encoders if cluster is None else ():
                 runtime.prepare(encoder, self.settings.detail)
                 if encoder.text:
@@ -152,6 +150,7 @@ class Ingest:
             jobs = sum(1 + (size >> 20) for _, size, _ in plan.to_read)
             with (
                 workers.start(count, cluster, jobs) as started,
+                workers.holding(started, graphs),
                 shared(self.catalogue.folder, progress) as report,
             ):
                 self._describe(started, caches, report)

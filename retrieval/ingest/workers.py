@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 import psutil
 
 from nearpix.index.errors import NearpixError
+from nearpix.retrieval.encoders import own_graph
 from nearpix.retrieval.sources.formats import MissingExtraError
 
 _ONE_THREAD = dict.fromkeys(
@@ -167,3 +168,24 @@ def start(count: int | None, cluster: str | None, jobs: int) -> Iterator[Workers
         yield local
     finally:
         local.recover()
+
+
+@contextmanager
+def holding(workers: Workers, graphs: dict[str, bytes]) -> Iterator[None]:
+    """Send users' encoders once to each of a cluster's workers, even one that joins later."""
+    if not (graphs and isinstance(workers, _Cluster)):
+        yield
+        return
+    from distributed import WorkerPlugin
+
+    class Graphs(WorkerPlugin):
+        def setup(self, worker: object) -> None:
+            own_graph.received.update(graphs)
+
+    name = f"nearpix-{workers.client.id}"
+    workers.client.register_plugin(Graphs(), name=name)
+    try:
+        yield
+    finally:
+        with suppress(Exception):  # A lost scheduler shows as any of several errors.
+            workers.client.unregister_worker_plugin(name)

@@ -75,6 +75,7 @@ def of_own(model: OwnModel) -> Probes:
     return Probes(
         model.name,
         lambda read: own_sets(spaces.own_records(model, read)),
+        default_measure="modified-hausdorff" if model.parts else "cosine",
         space=spaces.of_own(model),
     )
 

@@ -7,32 +7,46 @@ from functools import partial
 
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.comparison import Comparison
-from nearpix.retrieval.search import absence, filters, ranking, results
+from nearpix.retrieval.search import absence, filters, ranking, raw_vectors, results
 from nearpix.retrieval.search.examples import Identified, identify
 from nearpix.retrieval.search.galleries import Galleries
-from nearpix.retrieval.search.queries import Options, Query
+from nearpix.retrieval.search.queries import Filter, Options, Query
 from nearpix.retrieval.search.results import Ranking
 from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.search.words import Words
 
+Prepared = tuple[StoredImages, Callable[[int], Ranking]]
+"""What a query searches, and the function that gives its best so many."""
 
-def prepare(galleries: Galleries, query: Query) -> tuple[StoredImages, Callable[[int], Ranking]]:
-    """Describe a query's images and read its words. The function then gives its best so many."""
-    if query.image is None and query.text is None:
+
+def prepare(
+    galleries: Galleries,
+    query: Query,
+    mask_of: Callable[[StoredImages, Filter], filters.Mask] = filters.mask,
+) -> Prepared:
+    """Describe a query's images and read its words. `mask_of` resolves its filter."""
+    if query.image is None and query.text is None and query.vector is None:
         images = galleries.current().source
         listed = results.by_date(images.snapshot, filters.passing_files(images, query))
         return images, lambda top: listed.only(slice(top))
     comparison = query.comparison() if query.has_words else galleries.comparison(query)
-    gallery = galleries.current(spaces.JOINED if query.has_words else comparison.probes.space)
+    vector = None if query.vector is None else raw_vectors.checked(query.vector)
+    if vector is not None:
+        comparison = raw_vectors.comparison(vector, comparison, query.measure)
+    space = spaces.JOINED if query.has_words else comparison.probes.space
+    gallery = galleries.current(space, joined=vector is None)
     images, words, fits, verify = gallery.source, None, None, None
     good = [identify(images, query.image, query.box)] if query.image is not None else []
     good += [identify(images, image) for image in query.also]
     bad = [identify(images, image).example for image in query.unlike]
-    mask = filters.mask(images, query)
-    if good and uses_geometry(query, comparison):
+    mask = mask_of(images, query)
+    if good and (vector is None or query.image is not None) and uses_geometry(query, comparison):
         verify = verifier(galleries, images, good[0])
     if good and good[0].example.row is None and comparison.probes.space:
         _describe_at_once(good[0], gallery.space.descriptors + ("keypoints",) * bool(verify))
+    examples = [one.example for one in good]
+    if vector is not None:
+        examples.insert(int(query.image is not None), raw_vectors.example(vector, gallery))
     if query.has_words and len(gallery.snapshot):
         words = Words.scan(gallery.snapshot, query.text, query.unwanted)
     if words is not None and query.text is not None:
@@ -43,7 +57,7 @@ def prepare(galleries: Galleries, query: Query) -> tuple[StoredImages, Callable[
         query = replace(query, context=bool(query.context))
 
     def best(top: int) -> Ranking:
-        options, examples = replace(query, top=top), [one.example for one in good]
+        options = replace(query, top=top)
         found = ranking.rank(gallery, comparison, options, examples, bad, mask, words, verify)
         return replace(found, fits=fits)
 

@@ -13,6 +13,7 @@ from nearpix.index import files, parquet
 from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.index.facts import TEXTS
+from nearpix.index.paths import as_text
 from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search import filters
 from nearpix.retrieval.search.queries import Filter
@@ -63,7 +64,7 @@ def export(images: StoredImages, space: Space, wanted: Filter, out: Path) -> int
                 np.savez(file, allow_pickle=False, path=texts, vector=values, **columns)
         else:
             # Parquet's text must be UTF-8, so `path_bytes` keeps each name exactly.
-            texts = np.array([path.decode(errors="backslashreplace") for path in present], object)
+            texts = np.array(list(map(as_text, present)), object)
             names = {"path": texts, "path_bytes": np.array(list(present), object)}
             for name in ("sha256", *TEXTS):
                 columns[name] = np.array([text or None for text in columns[name].tolist()], object)

@@ -29,17 +29,18 @@ class Galleries:
         self._open: dict[Space, tuple[str, IndexGallery]] = {}
         self._inverted_file: InvertedFile | None = None
 
-    def current(self, space: Space | None = None) -> IndexGallery:
+    def current(self, space: Space | None = None, *, joined: bool = True) -> IndexGallery:
         """The gallery in a space, or by default in the best one that holds every image.
 
-        The vectors of learned probes are joined with those of words wherever every image has both.
+        The vectors of learned probes are joined with those of words wherever every image has both,
+        unless `joined` is False.
         """
         settings = self.settings()
         if space is not None and not space.encoders <= set(settings.encoders):
             raise self._lacks(space)
         choices = spaces.defaults(settings)
         if space is not None:
-            choices = choices[:-1] if space is spaces.LEARNED else [space]
+            choices = choices[:-1] if joined and space is spaces.LEARNED else [space]
         for choice in choices:
             if not (lacking := (gallery := self._current(choice)).snapshot.origin.lacking):
                 return gallery

@@ -26,6 +26,8 @@ class Example:
     sets: Callable[[Probes], Sets]
     row: int | None = None
     file: int | None = None
+    vector: Array | None = None
+    """Its unit vector in the gallery's space, if it was given as that and not as an image."""
 
     @classmethod
     def of(cls, image: Description, file: int | None = None) -> "Example":
@@ -74,7 +76,8 @@ class Gallery(Generic[Rows]):
         """An image's projected vector."""
         if example.row is not None:
             return np.asarray(self.snapshot.vectors(np.array([example.row]))[0])
-        return self.snapshot.projection.apply(self.space.vectors(example.read)[0])
+        own = self.space.vectors(example.read)[0] if example.vector is None else example.vector
+        return self.snapshot.projection.apply(own)
 
     def nearest(
         self, example: Example, count: int, allowed: Array | None, use_graph: bool | None = None

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.encoders.own import OwnModel
@@ -136,6 +138,8 @@ class Query(Options):
     Args:
         image: A path, a file's bytes, an array, a Pillow image or a description.
         text: Words that say what to find, with an image or alone.
+        vector: A vector of `probes`, as `export` gives them, with an image or alone. For a model
+            of your own that gives parts, it may be (parts, values).
         without: Words for what is not wanted: one text, or several.
         box: Only this part of the image: left, top, width and height, in upright pixels.
         also: More good examples.
@@ -145,6 +149,7 @@ class Query(Options):
     image: AnyImage | None = None
     _: KW_ONLY
     text: str | None = None
+    vector: ArrayLike | None = None
     without: str | Sequence[str] = ()
     box: Box | None = None
     also: Sequence[AnyImage] = ()
@@ -152,7 +157,13 @@ class Query(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.image is None:
+        if self.vector is not None and self.has_words:
+            raise UsageError("a vector does not go with words; leave out one of them")
+        if self.image is None and self.vector is not None:
+            for name in ("box", "geometry"):
+                if getattr(self, name):
+                    raise UsageError(f"{name} needs an image to search for, and not only a vector")
+        elif self.image is None:
             if self.text is None and (
                 self.unwanted or self.also or self.unlike or not self.is_narrowed
             ):
@@ -160,7 +171,9 @@ class Query(Options):
             for name in ("box", "measure", "epsilon"):
                 if getattr(self, name) is not None and (name == "box" or not self.also):
                     raise UsageError(f"--{name} needs an image to search for")
-        if self.has_words and not self.comparison().probes.needs_model:
+        # An index's own probes are unknown here, so none but these may be looked up.
+        has_learned = (self.probes or "learned").strip().lower() in ("learned", "words")
+        if self.has_words and not (has_learned and self.comparison().probes.needs_model):
             raise UsageError("words go only with learned probes; leave out --probes and --measure")
 
     @property

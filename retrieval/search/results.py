@@ -1,14 +1,16 @@
 """What a search answers."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.index.paths import as_text
+from nearpix.retrieval.search import notebook
 from nearpix.retrieval.search.gallery import Example
 from nearpix.retrieval.search.queries import Options
 from nearpix.retrieval.search.snapshots import VectorSnapshot
@@ -37,6 +39,13 @@ class Result:
     copies: tuple[Path, ...] = ()
     """The other results that were folded into this one."""
 
+    @property
+    def spot(self) -> str | None:
+        """Where in its file it lies, in words."""
+        if self.seconds is not None:
+            return str(timedelta(seconds=int(self.seconds)))
+        return None if self.page is None else f"page {self.page}"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking(Sequence[Result]):
@@ -50,6 +59,8 @@ class Ranking(Sequence[Result]):
     copies: Sequence[tuple[Path, ...]] = ()
     fits: bool | None = None
     """For a search with `text`, whether any image fits it well."""
+    thumbnails: Callable[[Array], list[bytes]] | None = None
+    """Gives the JPEG of each of some `images`, if an index stands behind them."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -74,13 +85,36 @@ class Ranking(Sequence[Result]):
     def only(self, places: Array | slice) -> "Ranking":
         """Only the results at these places."""
         files, nearness, scores = self.files[places], self.nearness[places], self.scores[places]
-        return Ranking(self.snapshot, files, nearness, scores, self.images[places], fits=self.fits)
+        kept = Ranking(self.snapshot, files, nearness, scores, self.images[places])
+        return replace(kept, fits=self.fits, thumbnails=self.thumbnails)
+
+    def table(self) -> dict[str, list[Any]]:
+        """A column for `rank` and for each field of `Result`, as pandas and Polars take them.
+
+        Paths are text. Bytes in them that are not UTF-8 are escaped, as in an export.
+        """
+        found = list(self)
+        columns = {one.name: [getattr(r, one.name) for r in found] for one in fields(Result)}
+        columns["path"] = [as_text(bytes(path)) for path in columns["path"]]
+        columns["copies"] = [[as_text(bytes(p)) for p in paths] for paths in columns["copies"]]
+        return {"rank": list(range(1, len(found) + 1)), **columns}
 
     def __iter__(self) -> Iterator[Result]:
         return (self[place] for place in range(len(self)))
 
     def __repr__(self) -> str:
         return f"Ranking({self[:]})"
+
+    def _repr_html_(self) -> str | None:
+        if self.thumbnails is None:
+            return None
+        shown = self[: notebook.MOST_SHOWN]
+        jpegs = self.thumbnails(self.images[: len(shown)])
+        tiles = [
+            (one.path, ", ".join(filter(None, (f"{rank}. score {one.score:.3f}", one.spot))), jpeg)
+            for rank, (one, jpeg) in enumerate(zip(shown, jpegs, strict=True), 1)
+        ]
+        return notebook.thumbnails(tiles, len(self))
 
 
 def best(

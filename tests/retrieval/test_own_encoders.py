@@ -70,6 +70,20 @@ def test_the_index_keeps_the_encoder_wherever_either_goes(photos, tmp_path, real
     assert names(archive.query(drawing(8), probes="TINY"))[0] == "8.png"
 
 
+def test_a_cluster_needs_no_sight_of_the_index(archive, tmp_path, real_workers, monkeypatch):
+    from distributed import LocalCluster
+
+    def hide(done, total):
+        shutil.rmtree(archive.folder / "own-encoders", ignore_errors=True)
+
+    monkeypatch.setattr(own_graph, "received", {})
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        model = encoder(tmp_path / "tiny.onnx")
+        archive.ingest(encoders=model, cluster=cluster.scheduler_address, progress=hide)
+    assert_described(archive, "tiny", 6)
+
+
 def test_a_changed_file_replaces_the_old_one_and_a_dropped_one_leaves(archive, tmp_path, cli):
     plain = contents(archive)
     archive.ingest(encoders=encoder(tmp_path / "tiny.onnx"))
