@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import sys
 from collections import Counter
@@ -10,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from nearpix.eval.datasets import captions, subfolders, text_files
+from nearpix.eval.datasets import captions, text_files
 from nearpix.eval.datasets.dataset import Dataset
+from nearpix.eval.datasets.subfolders import SPLITS
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.names import Names, folded
 from nearpix.retrieval.sources.formats import SUFFIXES
@@ -21,15 +23,7 @@ CAPTION_HEADINGS = ("caption", "captions", "sentence", "comment", "description",
 SPLIT_HEADINGS = ("split", "set", "subset")
 # With fewer of the images on several lines, a second label is more likely a slip than a layout.
 LEAST_SHARE_REPEATED = 0.05
-_MARKS = {
-    "1": True,
-    "1.0": True,
-    "true": True,
-    "0": False,
-    "0.0": False,
-    "false": False,
-    "-1": False,
-}
+_log = logging.getLogger("nearpix")
 
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""
@@ -72,7 +66,8 @@ def read(table: Path, root: Path, paths: Sequence[Path]) -> Dataset:
         for line, cells in rows[first:]
         if cells != heading and not (cells[0].startswith("#") and not names.find(cells[0]))
     ]
-    columns = _label_columns(table, titles, body, file_column)
+    splits = _split_columns(titles, body)
+    columns = _label_columns(table, titles, body, {file_column, *splits})
     # Headings limit a row's width. A line that leaves either column empty is only a title.
     is_headed = heading[columns[0]] and heading[file_column]
     width = 1 + max(i for i, title in enumerate(heading) if title) if is_headed else sys.maxsize
@@ -80,21 +75,40 @@ def read(table: Path, root: Path, paths: Sequence[Path]) -> Dataset:
         _entry(f"{table}, line {line}", cells, file_column, width, names) for line, cells in body
     ]
     if len(columns) > 1:
-        shown = {
-            e.path: [heading[i] for i in columns if _MARKS[e.cells[i].lower()]] for e in entries
-        }
+        shown = {e.path: [heading[i] for i in columns if _is_marked(e, i)] for e in entries}
         data = Dataset.of(root, f"labels in {table.name}", shown)
     elif titles[columns[0]] in CAPTION_HEADINGS:
         data = captions.of(root, f"captions in {table.name}", _captions(entries, columns[0]))
     else:
         data = Dataset.of(root, f"labels in {table.name}", _labels(entries, columns[0]))
-    split_columns = [i for i, title in enumerate(titles) if title in SPLIT_HEADINGS]
-    splits = {
-        entry.path: subfolders.SPLITS.get(folded(entry.cells[i]), "")
-        for entry in entries
-        for i in split_columns
-    }
-    return replace(data, splits=[splits.get(path, "") for path in data.paths])
+    given = {entry.path: _split(entry, column) for column in splits for entry in entries}
+    return replace(data, splits=[given.get(path, "") for path in data.paths])
+
+
+def _split_columns(titles: list[str], rows: list[Row]) -> list[int]:
+    headed = (i for i, title in enumerate(titles) if title in SPLIT_HEADINGS)
+    return [i for i in headed if any(folded(cells[i]) in SPLITS for _, cells in rows)]
+
+
+def _split(entry: Entry, column: int) -> str:
+    if (text := folded(entry.cells[column])) and text not in SPLITS:
+        _log.warning("%s: %r is no known split, so the image is in none.", entry.where, text)
+    return SPLITS.get(text, "")
+
+
+def _mark(cell: str) -> float | None:
+    """1, 0 or −1, from any way to write them. An empty cell is 0."""
+    try:
+        number = float({"": 0, "false": 0, "true": 1}.get(text := folded(cell), text))
+    except ValueError:
+        return None
+    return number if number in (1, 0, -1) else None
+
+
+def _is_marked(entry: Entry, column: int) -> bool:
+    if (mark := _mark(entry.cells[column])) is None:
+        raise NearpixError(f"{entry.where}: expected 1 or 0, not {entry.cells[column]!r}")
+    return mark == 1
 
 
 def _entry(where: str, cells: list[str], file_column: int, width: int, names: Names) -> Entry:
@@ -174,17 +188,20 @@ def _is_entry(cell: str, names: Names) -> bool:
     return bool(names.find(cell)) or cell.lower().endswith(SUFFIXES)
 
 
-def _label_columns(table: Path, titles: list[str], rows: list[Row], file_column: int) -> list[int]:
+def _label_columns(table: Path, titles: list[str], rows: list[Row], taken: set[int]) -> list[int]:
     """The one with a heading such as "label", or the only other, or a column of 0 and 1 a class."""
-    filled = {i for _, cells in rows for i, cell in enumerate(cells) if cell} - {file_column}
-    if not (others := sorted(i for i in filled if titles[i] not in SPLIT_HEADINGS)):
+    filled = {i for _, cells in rows for i, cell in enumerate(cells) if cell}
+    if not (others := sorted(filled - taken)):
         raise NearpixError(f"{table} names images but gives no labels")
     for headings in (["label"], LABEL_HEADINGS, ["caption"], CAPTION_HEADINGS):
         if len(named := [i for i in others if titles[i] in headings]) == 1:
             return named
         if named:
             break
-    marks = all(titles[i] and cells[i].lower() in _MARKS for _, cells in rows for i in others)
-    if len(others) == 1 or marks:
+    # A column that is mostly marks is one, so that its other cells get their errors.
+    marks = {i: sum(_mark(cells[i]) is not None for _, cells in rows) for i in others if titles[i]}
+    if len(others) == 1:
         return others
+    if len(classes := [i for i in marks if 2 * marks[i] > len(rows)]) > 1:
+        return classes
     raise NearpixError(f"cannot tell which column of {table} has the labels; head just one 'label'")

@@ -93,6 +93,7 @@ def test_csv_as_people_save_it(tmp_path, text):
         (b"file,label\na.jpg,big, red\nb.jpg,y", "line 2: there are more cells"),
         (b'file,label\na.jpg,"x\nb.jpg,y\nc.jpg,y', "line 4: .* quot"),
         (b"file,label\na.jpg,\nb.jpg,", "gives no labels"),
+        (b"file,cat,dog\na.jpg,1,0\nb.jpg,,1e0\nc.jpg,n/a,1", "line 4: expected 1 or 0"),
         (b"", "needs a column"),
     ],
 )
@@ -107,3 +108,19 @@ def test_a_sample_follows_its_seed(classes):
     data = datasets.load(classes)
     assert data.sample(2, 1).paths == data.sample(2, 1).paths != data.sample(2, 2).paths
     assert [len(members) for members in data.sample(2, 1).members()] == [2] * 5
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_every_way_that_excel_saves_text(tmp_path, encoding, line_end):
+    layout(tmp_path, "é.jpg", "b.jpg")
+    text = line_end.join(["file\tlabel", "é.jpg\t«œuf»", "b.jpg\tÄrger €"])
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    assert read(tmp_path) == {"é.jpg": "«œuf»", "b.jpg": "Ärger €"}
+
+
+def test_a_column_gives_the_splits(tmp_path):
+    layout(tmp_path, "a.jpg", "b.jpg", "c.jpg")
+    (tmp_path / "a.csv").write_text("id,split,kind\na,Train,x\nb,testing,y\nc,,x")
+    assert datasets.load(tmp_path).splits == ["train", "test", ""]
+    assert read(tmp_path) == {"a.jpg": "x", "b.jpg": "y", "c.jpg": "x"}
