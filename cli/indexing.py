@@ -172,7 +172,10 @@ def check(index: options.Index = None, style: options.Format = "table") -> None:
         header = ("finding", "detail") if style == "csv" else None
         output.print_rows(style, header, rows or [("ok", "the index is sound")])
     if health.problems:
-        output.say("nearpix: the index is damaged; restore it, or ingest into a new index")
+        output.say(
+            "nearpix: the index is damaged; if no remedy is given above, "
+            "restore it, or ingest into a new index"
+        )
         raise Exit(1)
 
 

@@ -297,7 +297,12 @@ def _columns(db: "Connection", query: str) -> dict[str, Array]:
 
 def _descriptions(db: "Connection", descriptor: str, ids: Array) -> list[bytes]:
     table = schema.descriptions_table(descriptor)
-    return [data for _, data in _rows(db, table, "item", "item, data", ids)]
+    found = [data for _, data in _rows(db, table, "item", "item, data", ids)]
+    if unfinished := [at for at, data in enumerate(found) if len(data) == schema.PIECE_BYTES]:
+        rests = _descriptions(db, descriptor, ids[unfinished].astype(np.int64) + schema.PIECE_STEP)
+        for at, rest in zip(unfinished, rests, strict=True):
+            found[at] += rest
+    return found
 
 
 def _rows(

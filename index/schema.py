@@ -33,6 +33,10 @@ TABLES = {
 # 20 to 40 times as fast.
 _DESCRIPTIONS = """item BIGINT PRIMARY KEY, descriptor INTEGER NOT NULL,
     data BLOB NOT NULL USING COMPRESSION uncompressed"""
+# DuckDB holds 2,048 rows in memory at a time, so a longer description is cut into pieces, of which
+# only the last is short. Each next piece has a key that is `PIECE_STEP` higher.
+PIECE_BYTES = 88 << 10
+PIECE_STEP = 1 << 40
 IMAGES = """SELECT items.*, contents.* EXCLUDE (id, reader)
     FROM items JOIN contents ON content = contents.id"""
 

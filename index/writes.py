@@ -9,6 +9,8 @@ from nearpix.index.records import Change, Scope
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
+_ITEM = f"item % {schema.PIECE_STEP}"  # Of any piece of a description.
+
 
 def apply(db: "Connection", change: Change) -> None:
     """Apply all of `change`, or none of it."""
@@ -32,10 +34,15 @@ def apply(db: "Connection", change: Change) -> None:
     for descriptor, described in change.descriptions.items():
         number = schema.add_descriptor(db, descriptor)
         table = schema.descriptions_table(descriptor.name)
-        replaced = database.delete(db, table, "item", [i for i in described if i < first_new])
+        replaced = database.delete(db, table, _ITEM, [i for i in described if i < first_new])
         if replaced or descriptor.name not in revisions:
             revisions[descriptor.name] = schema.new_token()
-        database.insert(db, table, [(item, number, data) for item, data in described.items()])
+        rows = [
+            (item + piece * schema.PIECE_STEP, number, data[start : start + schema.PIECE_BYTES])
+            for item, data in described.items()
+            for piece, start in enumerate(range(0, len(data) + 1, schema.PIECE_BYTES))
+        ]
+        database.insert(db, table, rows)
 
     for label, scores in change.labels.items():
         db.execute("DELETE FROM labels WHERE label = ?", [label])
@@ -70,7 +77,7 @@ def copy(db: "Connection", dropped: Sequence[bytes] | None, scope: Scope | None)
         "contents": "true" if dropped is None else "id IN (SELECT image FROM draft.files)",
         "items": "content IN (SELECT id FROM draft.contents)",
         "labels": f"image {of_kept_items}",
-        **{schema.descriptions_table(name): f"item {of_kept_items}" for name in names},
+        **{schema.descriptions_table(name): f"{_ITEM} {of_kept_items}" for name in names},
     }
     for table, condition in conditions.items():
         db.execute(f"INSERT INTO draft.{table} FROM {table} WHERE {condition}")

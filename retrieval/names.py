@@ -27,7 +27,7 @@ class Names:
         self._by_folded_path: dict[str, list[Path]] = defaultdict(list)
         self._by_ending: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
-            top = next(filter(path.is_relative_to, roots))
+            top = next(filter(path.is_relative_to, roots), Path(path.anchor))
             within = path.relative_to(top).as_posix()
             for name in {str(path), within}:
                 self._exact[name].append(path)

@@ -5,7 +5,7 @@ Everything that can be refused is refused before the index changes.
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -69,12 +69,10 @@ class OwnChanges:
                 own[folded(model.name)] = model
         return replace(settings, own=tuple(own.values())).kept_in(index)
 
-    def check_paths(self, roots: Sequence[bytes], paths: Iterable[bytes]) -> None:
+    def check_paths(self, roots: Sequence[bytes], paths: Callable[[], Iterable[bytes]]) -> None:
         """Refuse a file of vectors that names none of the index's `paths`, or one of them twice."""
-        if self._vectors:
-            paths = list(paths)
         for given in self._vectors.values():
-            if not given.rows(_paths(roots), _paths(paths)):
+            if not given.rows(_paths(roots), _paths(paths())):
                 raise NearpixError(
                     f"no path in {given.file} is an indexed image's, such as {given.names[0]}; "
                     "give whole paths, or paths within the folder that is ingested"

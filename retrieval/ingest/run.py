@@ -108,8 +108,9 @@ class Ingest:
             dropped = set(settings_of(header).own) - set(settings.own)
             self.batch.dropped_descriptors = [model.descriptor for model in dropped]
         self.gone = {file.path: file for file in plan.gone}
-        if plan.mounts:
-            self.own.check_paths(scope.roots, self._expected_paths())
+        if not plan.mounts:  # Every root failed, so the index keeps the models that it has.
+            self.own = OwnChanges()
+        self.own.check_paths(scope.roots, self._expected_paths)
         self.content_ids: dict[str, int] = {}
         self.notes: dict[str, str] = {}
         self.absent: dict[int | None, list[File]] = defaultdict(list)

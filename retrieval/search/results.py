@@ -10,7 +10,6 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.paths import as_text
-from nearpix.retrieval.search import notebook
 from nearpix.retrieval.search.gallery import Example
 from nearpix.retrieval.search.queries import Options
 from nearpix.retrieval.search.snapshots import VectorSnapshot
@@ -106,6 +105,8 @@ class Ranking(Sequence[Result]):
         return f"Ranking({self[:]})"
 
     def _repr_html_(self) -> str | None:
+        from nearpix.retrieval.search import notebook
+
         if self.thumbnails is None:
             return None
         shown = self[: notebook.MOST_SHOWN]

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from own_models import encoder, parts_of, vector_of
-from support import draw_files, drawing, names
+from support import draw_files, drawing, names, sql
 
+from nearpix.index import schema
 from nearpix.retrieval import Archive, NearpixError, UsageError
 from nearpix.retrieval.descriptors import own_parts
 from nearpix.retrieval.vector_files import VectorFile
@@ -116,6 +117,27 @@ def test_a_bad_file_is_refused_and_changes_nothing(archive, photos, tmp_path):
     assert archive.vectors("mine").vectors.tolist() == [[1, 0], [0, 1]]
     archive.ingest(vectors=saved(file, ["9.png"], [[0, 0, 2]]))
     assert archive.vectors("mine").vectors.tolist() == [[0, 0, 1]]
+
+
+def test_nothing_joins_while_every_folder_is_away(archive, photos, tmp_path):
+    file = saved(tmp_path / "mine.npz", ["0.png", "1.png"], np.eye(2))
+    photos.rename(tmp_path / "away")
+    assert archive.ingest(vectors=file, exclude=["5.png"]).failed
+    assert (archive.info().settings.own, len(archive.paths())) == ((), 5)
+
+
+@pytest.mark.parametrize("spare", [-1, 0, 1])
+def test_a_long_description_is_stored_in_pieces(archive, photos, tmp_path, monkeypatch, spare):
+    monkeypatch.setattr(schema, "PIECE_BYTES", own_parts.record(500, 200).itemsize // 4 + spare)
+    paths, parts = archive.paths(), np.random.default_rng(0).normal(size=(6, 500, 200))
+    for _ in range(2):
+        archive.ingest(vectors=saved(tmp_path / "long.npz", paths, parts))
+    archive.forget(photos / "sub")
+    name = archive.settings.own[0].descriptor
+    stored = archive.catalogue.read(name, np.array([4, 1, 3]))
+    assert stored == [own_parts.packed(parts[i]).tobytes() for i in (3, 0, 2)]
+    total = sql(archive, f"SELECT sum(octet_length(data)) FROM descriptions_{name}")
+    assert total == [(4 * len(stored[0]),)]
 
 
 def test_an_export_of_folders_with_like_names_joins_again(archive, photos, tmp_path):
