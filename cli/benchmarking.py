@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # The options that each task takes, besides those that all do.
 _TAKES = {
-    "retrieval": "protocol measure probes vectors epsilon exact context geometry no_words "
+    "retrieval": "protocol measure probes vectors encoder epsilon exact context geometry no_words "
     "threshold patch detail per_class",
     "recognition": "protocol recipe method colour words codes per_class",
     "locate": "probes detail",
@@ -48,6 +48,12 @@ def evaluate(
     ] = None,
     vectors: Annotated[
         list[Path] | None, Option(metavar="FILE.npz", help="Score a rival's vectors. Repeatable.")
+    ] = None,
+    encoder: Annotated[
+        list[Path] | None, Option(metavar="FILE.onnx", help="Score your own model. Repeatable.")
+    ] = None,
+    index: Annotated[
+        Path | None, Option(metavar="DIR", help="The index whose own models --probes may name.")
     ] = None,
     epsilon: options.Epsilon = None,
     exact: options.Exact = False,
@@ -127,6 +133,8 @@ def evaluate(
                 measures=options.split(measure),
                 probes=probes or (),
                 vectors=vectors or (),
+                encoders=encoder or (),
+                index=index,
                 epsilon=epsilon,
                 exact=exact,
                 context=context,

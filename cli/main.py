@@ -27,6 +27,7 @@ COMMANDS = {
     "train": "recognising:train",
     "classify": "recognising:classify",
     "eval": "benchmarking:evaluate",
+    "audit": "auditing:audit",
     "info": "indexing:info",
     "check": "indexing:check",
     "compact": "indexing:compact",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -27,20 +28,28 @@ class Work:
 
 
 def described(
-    root: Path, paths: Sequence[Path], settings: Settings, work: Work, apart: str = ""
+    root: Path,
+    paths: Sequence[Path],
+    settings: Settings,
+    work: Work,
+    apart: str = "",
+    own: Path | None = None,
 ) -> tuple[Archive, Array]:
     """An index that holds at least `paths`, and the places of those that could be read.
 
-    Tasks share the folder's index, unless they name one `apart`.
+    Tasks share the folder's index, unless they name one `apart`. `own` is a user's encoder, or
+    their file of vectors.
     """
     archive = (
         Archive(folders.cached_index(root, settings, apart))
         if apart
         else Archive.cached(root, settings)
     )
-    chosen = {
+    chosen: dict[str, Any] = {
         name: getattr(settings, name) for name in ("probes", "patch", "detail", "method", "words")
     }
+    if own is not None:
+        chosen["vectors" if own.suffix.lower() == ".npz" else "encoders"] = own
     report = archive.ingest(
         root, **chosen, only=paths, workers=work.workers, progress=work.progress
     )

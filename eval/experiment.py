@@ -1,18 +1,21 @@
 """One run of `nearpix eval`: describe a data set, then score systems on it."""
 
 import itertools
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from nearpix.eval import comparisons, datasets, protocols, rivals, scoring, systems
+from nearpix.eval import comparisons, datasets, own_models, protocols, rivals, scoring, systems
 from nearpix.eval.datasets import Dataset
 from nearpix.eval.described import Work, described
 from nearpix.eval.protocols import PROTOCOLS, Protocol, Trial
 from nearpix.eval.scoring import Scores
-from nearpix.index.errors import UsageError
+from nearpix.eval.systems import System
+from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval.measures import spaces
+from nearpix.retrieval.names import folded
 from nearpix.retrieval.search.queries import Options, check_threshold
 from nearpix.retrieval.settings import Settings
 
@@ -30,6 +33,8 @@ class Plan:
     measures: Sequence[str] = ()
     probes: Sequence[str] = ()
     vectors: Sequence[Path] = ()
+    encoders: Sequence[Path] = ()
+    index: Path | None = None
     epsilon: float | None = None
     exact: bool = False
     context: bool | None = None
@@ -48,6 +53,7 @@ class Plan:
                 self.measures,
                 self.probes,
                 self.vectors,
+                self.encoders,
                 self.patch,
                 self.context,
                 self.geometry,
@@ -58,7 +64,9 @@ class Plan:
                     "leave those options out"
                 )
             return list(pinned)
-        if self.vectors and not (self.measures or self.probes):
+        named = set(map(folded, self.probes))
+        stems = [file.stem for file in self.encoders if folded(file.stem) not in named]
+        if self.vectors and not (self.measures or self.probes or stems):
             return []
         return [
             Options(
@@ -70,7 +78,7 @@ class Plan:
                 geometry=self.geometry,
             )
             for probes, measure in itertools.product(
-                self.probes or [""], self.measures or ["default"]
+                [*self.probes, *stems] or [""], self.measures or ["default"]
             )
         ]
 
@@ -109,21 +117,14 @@ def evaluate(
     protocol, choices = PROTOCOLS[name], plan.choices()
     if name == "captions" and (set(choices) - {Options()} or plan.context or not plan.words):
         raise UsageError("captions are ranked by words alone; only --detail and --vectors apply")
-    needs_model = [options.comparison().probes.needs_model for options in choices]
     data = data.sample(plan.per_class, plan.seed).check()
     # What is wrong with the files or the protocol should show before the slow part.
-    for file in plan.vectors:
+    files = [f for f in plan.vectors if folded(f.stem) not in map(folded, plan.probes)]
+    for file in files:
         rivals.read(file, data)
     next(protocol.trials(data, plan.seed))
-    settings, contenders = None, []
-    if choices:
-        kind = "learned" if any(needs_model) else "classic"
-        words = plan.words and any(map(_reads_words, choices))
-        settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail, words=words)
-        archive, readable = described(data.root, data.paths, settings, work)
-        data = data.keep(readable)
-        contenders = systems.ours(archive, data, choices)
-    others = [rivals.system(rivals.read(file, data), data, plan.context) for file in plan.vectors]
+    settings, data, contenders = _our_systems(plan, protocol, data, work)
+    others = [rivals.system(rivals.read(file, data), data, plan.context) for file in files]
     experiment = Experiment(plan, protocol, data, settings, list(protocol.trials(data, plan.seed)))
     all_systems = others + contenders
     if protocol.marks:
@@ -140,6 +141,35 @@ def evaluate(
         scoring.score(scores, experiment.trials, lambda: work.progress(next(done), total))
         experiment.scores.append(scores)
     return experiment
+
+
+def _our_systems(
+    plan: Plan, protocol: Protocol, data: Dataset, work: Work
+) -> tuple[Settings | None, Dataset, list[System]]:
+    """The settings of our index, the images that could be read, and a system for each choice."""
+    choices, archives, settings = plan.choices(), {}, None
+    with tempfile.TemporaryDirectory() as scratch:
+        names = [one.probes for one in choices if one.probes]
+        own = own_models.find(names, [*plan.vectors, *plan.encoders], plan.index, Path(scratch))
+        built_in = [one for one in choices if one.probes not in own]
+        needs_model = [one.comparison().probes.needs_model for one in built_in]
+        for name, file in own.items():
+            classic = Settings.choose("classic")
+            archives[name], readable = described(data.root, data.paths, classic, work, name, file)
+            data = data.keep(readable)
+            has = set(archives[name].vectors(name).paths)
+            if lacking := [path for path in data.paths if path not in has]:
+                raise NearpixError(
+                    f"{name} describes none of {len(lacking)} images, as {lacking[0]}"
+                )
+    if built_in:
+        kind = "learned" if any(needs_model) else "classic"
+        words = plan.words and any(map(_reads_words, built_in))
+        settings = Settings.choose(kind, protocol.patch or plan.patch, plan.detail, words=words)
+        archives[""], readable = described(data.root, data.paths, settings, work)
+        data = data.keep(readable)
+    makers = {name: systems.ours(archive, data) for name, archive in archives.items()}
+    return settings, data, [makers[(c.probes in own and c.probes) or ""](c) for c in choices]
 
 
 def _reads_words(options: Options) -> bool:

@@ -47,7 +47,9 @@ def outcome(experiment: Experiment) -> Outcome:
             "dataset": {"folder": data.root, "layout": data.layout, "images": len(data.paths)},
             "plan": asdict(plan),
             "settings": experiment.settings and asdict(experiment.settings),
-            "inputs_sha256": {str(file): hashing.sha256(file) for file in (*code, *plan.vectors)},
+            "inputs_sha256": {
+                str(file): hashing.sha256(file) for file in (*code, *plan.vectors, *plan.encoders)
+            },
         },
         note=_note(experiment),
         further={heading: table for heading, table in further.items() if table[1]},

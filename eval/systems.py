@@ -66,8 +66,8 @@ def gallery_example(gallery: Gallery[RowSource], file: int) -> Example:
     return gallery.source.example(int(gallery.snapshot.paths.rows[file]), file)
 
 
-def ours(archive: Archive, data: Dataset, choices: Sequence[Options]) -> list[System]:
-    """One system for each set of options. `archive` holds the data set, and perhaps more."""
+def ours(archive: Archive, data: Dataset) -> Callable[[Options], System]:
+    """Makes a system of any options. `archive` holds the data set, and perhaps more."""
     everything, paths = archive.images(), [os.fsencode(path) for path in data.paths]
 
     @cache
@@ -100,4 +100,4 @@ def ours(archive: Archive, data: Dataset, choices: Sequence[Options]) -> list[Sy
         words += {True: ["with geometry"], False: ["no geometry"], None: []}[options.geometry]
         return System(" ".join(words), options, comparison, lambda i: fitted(space, tuple(i)), ask)
 
-    return [system(options) for options in choices]
+    return system

@@ -117,7 +117,7 @@ def steps(dataset: Path) -> None:
     """mAP of an index that gained its last classes without a refit, and of one built at once."""
     data = datasets.load(dataset)
     archive, _ = described(data.root, data.paths, Settings(), Work())
-    (system,) = systems.ours(archive, data, [Options()])
+    system = systems.ours(archive, data)(Options())
     everything = np.arange(len(data.paths))
     first = int(len(everything) / (1 + fitting.REFIT_SHARE)) + 1
     fitting.ALWAYS_REFIT_ROWS = 0  # As for a large archive.
