@@ -14,6 +14,7 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.search.context import Links
 
 LEAST_CHANCE = 0.5  # That a label is wrong, for it to be named.
+_TRUST_IN_ABSENCE = 0.3  # A whole image's vector may miss a small thing that is really there.
 _UNTOLD = "the images are too few or too alike to tell the classes apart"
 
 
@@ -87,4 +88,6 @@ def _wrong_label_sets(
         name, shown = data.classes[chances[image].argmax()], set(data.classes_of(image))
         why = f"seems {'not ' if name in shown else ''}to show {name}"
         likelier, chance = "|".join(sorted(shown ^ {name})), float(chances[image].max())
+        if name in shown:
+            chance = LEAST_CHANCE + _TRUST_IN_ABSENCE * (chance - LEAST_CHANCE)
         yield Finding(data.paths[image], "label", chance, why, likelier=likelier)

@@ -19,6 +19,7 @@ _DIRECTIONS = 8
 _LEAST_SLOPE = 0.5  # In grey levels a pixel. A direction with nothing steeper has no edges.
 _LEAST_SLOPE_SHARE = 0.15  # Nor has one with less than this share of the steepest direction's.
 _WIDEST = 10.0
+_SHADING_SHARE = 1 / 16  # Wider than this share of the shorter side is shading, not an edge.
 _FLAT = 2  # Levels that differ by no more are one colour, but for rounding.
 _FILLER = 128  # The grey that a JPEG decoder puts where the data ran out.
 
@@ -72,7 +73,8 @@ def blur(rgb: Array) -> float:
     # A wider edge has more pixels, which makes up for part of its lower slope in the norm.
     squared = float(ratio) ** (2 * _STRONGEST / (_STRONGEST - 1))
     variance = (_REBLUR**2 - squared * _NOISE_BLUR**2) / max(squared - 1, 1e-6)
-    return float(np.sqrt(np.clip(variance, 0, _WIDEST**2)))
+    width = float(np.sqrt(np.clip(variance, 0, _WIDEST**2)))
+    return width if width < _SHADING_SHARE * min(grey.shape) else 0.0
 
 
 def _slopes(grey: Array, width: float) -> Array:

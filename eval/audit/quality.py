@@ -21,7 +21,7 @@ from nearpix.retrieval import Archive
 from nearpix.retrieval.ingest import workers
 from nearpix.retrieval.sources import formats, items
 
-VERSION = 1  # Raise it when the same file comes to have other measures.
+VERSION = 2  # Raise it when the same file comes to have other measures.
 MEASURES = np.dtype(
     [("cut_short", "?"), ("blank", "?"), ("filler", "f4"), ("highlight", "f4"), ("blur", "f4")]
 )

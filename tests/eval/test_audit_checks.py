@@ -116,6 +116,7 @@ DECOYS = {
     "lines": lambda: 255 - cv2.Canny(np.asarray(photo()), 200, 400),
     "stripes": lambda: np.tile(np.repeat(np.uint8([0, 255] * 9), 10), (99, 1)),
     "tiny": lambda: np.asarray(photo(side=32)),
+    "tiny gradient": lambda: np.tile(np.arange(0, 256, 8, dtype=np.uint8), (32, 1)),
     "thin": lambda: np.asarray(photo())[:3],
     "on grey": lambda: np.pad(photo(), ((50, 50), (0, 0), (0, 0)), constant_values=128),
 }
