@@ -1,0 +1,1 @@
+"""Grouping an archive by subject, with no labels and no count given."""
