@@ -1,6 +1,9 @@
 """A user's ONNX file in an index."""
 
+import re
+import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from support import contents, draw_files, drawing, names, sql
 from nearpix.retrieval import Archive, NearpixError, UsageError
 from nearpix.retrieval.encoders import own_graph
 from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.search import fitting
 
 
 @pytest.fixture(autouse=True)
@@ -159,6 +163,33 @@ def test_an_image_that_the_encoder_fails_on_is_left_out_of_its_searches_only(pho
     assert archive.check().problems == []
     with pytest.raises(NearpixError, match="logs gave NaN"):
         archive.query(photos / "black.png", probes="logs")
+
+
+def test_the_manual_runs_on_stand_ins_for_resnet(classes, tmp_path, monkeypatch, cli):
+    page = (Path(__file__).parents[2] / "docs/own-models.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(classes, "photos", ignore=shutil.ignore_patterns("*[2-5].jpg"))
+    shutil.copy(classes / "coffee/coffee2.jpg", "a.jpg")
+    encoder(tmp_path / "resnet18.onnx")
+    encoder(tmp_path / "resnet18-parts.onnx", "parts")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        run = cli(*shlex.split(line)[1:])
+        assert run.code == 0, (line, run.err)
+    assert re.findall(r"\w+\.jpg", run.out) == ["coffee0.jpg", "coffee1.jpg", "rocket0.jpg"]
+
+
+def test_a_large_index_gains_and_loses_rows_without_a_new_fit(archive, photos, monkeypatch):
+    monkeypatch.setattr(fitting, "ALWAYS_REFIT_ROWS", 0)
+    monkeypatch.setattr(fitting, "REFIT_SHARE", 1)
+    archive.ingest(encoders=encoder(photos.parent / "tiny.onnx", "parts"))
+    assert_described(archive, "tiny", 6)
+    (photos / "1.png").unlink()
+    draw_files(photos, [8])
+    archive.ingest()
+    assert_described(archive, "tiny", 6)
+    found = archive.query(drawing(8), probes="tiny")
+    assert (names(found)[0], found.snapshot.origin.changed) == ("8.png", 2)
 
 
 def _lost_weights(path):
