@@ -21,6 +21,7 @@ COMMANDS = {
     "duplicates": "copies:duplicates",
     "restore": "copies:restore",
     "outliers": "finding:outliers",
+    "themes": "themes:themes",
     "serve": "serving:serve",
     "compare": "examining:compare",
     "segment": "examining:segment",

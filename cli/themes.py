@@ -36,12 +36,11 @@ def themes(
     Example: nearpix themes --text beach --text horses --sheet themes.png
     """
     from nearpix.retrieval.drawing import pictures
-    from nearpix.retrieval.themes import grouping
 
     if sheet is not None:
         pictures.check_target(sheet)
     archive = Archive(index)
-    found = grouping.themes(archive.galleries, wanted, text or ())
+    found = archive.themes(text=text or (), **vars(wanted))
     if sheet is not None and found:
         pictures.save(_drawn(archive, found[:_MOST_ON_A_SHEET]), sheet)
         if len(found) > _MOST_ON_A_SHEET:

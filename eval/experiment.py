@@ -48,7 +48,7 @@ class Plan:
 
     def choices(self) -> list[Options]:
         """The options of each of our rankings."""
-        if pinned := self.protocol and PROTOCOLS[self.protocol].pinned:
+        if pinned := self.protocol and PROTOCOLS[protocols.known(self.protocol)].pinned:
             given = (
                 self.measures,
                 self.probes,
@@ -112,8 +112,9 @@ def evaluate(
     """
     plan, work = plan or Plan(), work or Work()
     check_threshold(plan.threshold)
+    wanted = plan.protocol and protocols.known(plan.protocol)
     data = dataset if isinstance(dataset, Dataset) else datasets.load(Path(dataset))
-    plan = replace(plan, protocol=(name := protocols.choose(plan.protocol, data)))
+    plan = replace(plan, protocol=(name := protocols.choose(wanted, data)))
     protocol, choices = PROTOCOLS[name], plan.choices()
     if name == "captions" and (set(choices) - {Options()} or plan.context or not plan.words):
         raise UsageError("captions are ranked by words alone; only --detail and --vectors apply")

@@ -234,11 +234,17 @@ PROTOCOLS = {
 _OTHER_NAMES = {"paris": "oxford", "mpeg7": "bulls-eye", "bullseye": "bulls-eye"}
 
 
-def choose(name: str | None, data: Dataset) -> str:
-    """The protocol called `name`, or else the data set's own. "T.1" is "t1"."""
-    wanted = (name or data.protocol).lower().replace(".", "")
-    if (wanted := _OTHER_NAMES.get(wanted, wanted)) not in PROTOCOLS:
+def known(name: str) -> str:
+    """The key in `PROTOCOLS` for a name, whatever its case and dots: "T.1" is "t1"."""
+    key = name.lower().replace(".", "")
+    if (key := _OTHER_NAMES.get(key, key)) not in PROTOCOLS:
         raise UsageError(f"unknown protocol {name!r}; use one of: {', '.join(PROTOCOLS)}")
+    return key
+
+
+def choose(wanted: str | None, data: Dataset) -> str:
+    """The protocol that is `wanted`, if it suits the data set, or else the data set's own."""
+    wanted = wanted or data.protocol
     if wanted != data.protocol and (data.topics or PROTOCOLS[wanted].trials is _listed):
         raise UsageError(
             f"the protocol {wanted} does not suit {data.root} ({data.layout}); "

@@ -53,7 +53,7 @@ def read(file: Path, data: Dataset) -> Rival:
     with np.load(file) as arrays:
         if not data.topics or (data.topics[0].box and "query" not in arrays):
             return Rival(file.stem, unit(images), {})
-        listed = VectorFile(file, arrays["query"].tolist(), arrays["query_vector"])
+    listed = VectorFile.read(file, ("query", "query_vector"))
     if listed.vectors.shape[1:] != images.shape[1:]:
         raise NearpixError(f"in {file}, `query_vector` and `vector` must be equally wide")
     given = dict(zip(map(folded, listed.names), unit(listed.vectors.astype("f4")), strict=True))

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from nearpix.retrieval.recognition.model import Model
     from nearpix.retrieval.search.export import Vectors
     from nearpix.retrieval.search.locate import Located
+    from nearpix.retrieval.themes.grouping import Theme
 
 Folder = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
@@ -240,6 +241,13 @@ class Archive:
         space = comparison.probes.space
         gallery = self.galleries.current(space if space and space.own else None)
         return self._shown(outliers(gallery, comparison, options))
+
+    @_repairing
+    def themes(self, /, *, text: str | Sequence[str] = (), **filters: Any) -> list["Theme"]:
+        """The files in groups by subject, the largest first. Each `text` names those it fits."""
+        from nearpix.retrieval.themes.grouping import themes
+
+        return themes(self.galleries, Filter(**filters), text)
 
     @_repairing
     def classify(self, model: "Model") -> "Classified":

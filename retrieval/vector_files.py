@@ -28,16 +28,19 @@ class VectorFile:
     vectors: Array
 
     @classmethod
-    def read(cls, file: str | os.PathLike[str]) -> "VectorFile":
-        """Read and check a file such as `export` writes. Nothing in it is unpickled."""
+    def read(
+        cls, file: str | os.PathLike[str], keys: tuple[str, str] = ("path", "vector")
+    ) -> "VectorFile":
+        """Read and check two arrays of a file such as `export` writes. Nothing is unpickled."""
         try:
             with np.load(file, allow_pickle=False) as arrays:
-                paths, vectors = (arrays[k if k in arrays else f"{k}s"] for k in ("path", "vector"))
+                paths, vectors = (arrays[k if k in arrays else f"{k}s"] for k in keys)
         except OSError as error:
             raise NearpixError(f"cannot read {file}: {error.strerror or error}") from None
         except _UNREADABLE:
             raise NearpixError(
-                f"cannot use {file}; save it as numpy.savez(FILE, path=list_of_str, vector=rows)"
+                f"cannot use {file}; save it with numpy.savez(FILE, {keys[0]}=list_of_str, "
+                f"{keys[1]}=rows)"
             ) from None
         shaped = vectors.ndim in (2, 3) and paths.shape == vectors.shape[:1] and vectors.size
         if not shaped or vectors.dtype.kind not in "biuf":

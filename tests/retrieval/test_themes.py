@@ -13,17 +13,11 @@ from PIL import Image
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 from support import PHOTOS, crop, draw_files, drawing
 
-from nearpix.cli.main import COMMANDS
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Filter
 from nearpix.retrieval.themes import clustering, naming
 from nearpix.retrieval.themes.grouping import _titles, themes
 from nearpix.retrieval.vectors import unit
-
-
-@pytest.fixture(autouse=True)
-def _registered(monkeypatch):
-    monkeypatch.setitem(COMMANDS, "themes", "themes:themes")
 
 
 def around(centres, labels, spread, seed=0):
