@@ -1,0 +1,1 @@
+"""Cleaning scans with window operators that are learned from examples."""

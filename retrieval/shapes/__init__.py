@@ -1,0 +1,1 @@
+"""Outlines and edges as lines and conics."""
