@@ -15,6 +15,7 @@ from nearpix.retrieval.drawing import pictures
 from nearpix.retrieval.segmenters import SEGMENTERS
 
 Out = Annotated[Path | None, Option(metavar="PICTURE.png", help="Draw it.")]
+_CURVE_COLUMNS = ("kind", "centre", "radius", "radii", "angle", "contrast", "box")
 
 
 def compare(
@@ -81,7 +82,9 @@ def _bounds(outline: list[tuple[float, float]]) -> str:
 
 def segment(
     image: Annotated[Path, Argument(metavar="IMAGE", allow_dash=True)],
-    method: Annotated[str, Option(metavar="NAME", help=f"{', '.join(SEGMENTERS)}.")] = "volume",
+    method: Annotated[
+        str, Option(metavar="NAME", help=f"{', '.join(SEGMENTERS)}, or curves.")
+    ] = "volume",
     regions: Annotated[
         int | None, Option(help="How many regions (100), or colours in a palette (16).")
     ] = None,
@@ -95,7 +98,8 @@ def segment(
     epsilon: options.Epsilon = None,
     patch: options.Patch = None,
     at: Annotated[
-        str | None, Option(metavar="X,Y", help="Highlight the region or classes at this pixel.")
+        str | None,
+        Option(metavar="X,Y", help="Highlight the region at this pixel. A snake starts here."),
     ] = None,
     heat: Annotated[
         str | None, Option("--probe", metavar="NAME", help="Draw this probe as a heat map instead.")
@@ -126,11 +130,19 @@ def segment(
             "least": float(values.min()),
             "greatest": float(values.max()),
         }
+    elif method == "curves":
+        if any(
+            one is not None for one in (labels, point, regions, levels, palette, probes, epsilon)
+        ):
+            raise UsageError("the method curves takes no options but --out and --format")
+        picture, curves = segmentation.curves(source)
+        draw, facts = picture.copy, {"curves": [curve.parameters() for curve in curves]}
     else:
         cut = segmentation.segment(
             source,
             method,
             patch=patch,
+            at=(point[0], point[1]) if point else None,
             regions=regions,
             levels=levels,
             palette=palette,
@@ -147,6 +159,8 @@ def segment(
             pictures.save(Image.fromarray(cut.full_labels()), labels)
     if style == "json":
         output.print_json(facts)
+    elif "curves" in facts:
+        output.print_rows(style, _CURVE_COLUMNS, [*map(_curve_row, facts["curves"])])
     else:
         output.print_rows(
             style,
@@ -157,3 +171,8 @@ def segment(
         pictures.save(draw(), out)
     elif style == "table" and not terminal.show(draw) and labels is None:
         output.say("To see it, add: --out PICTURE.png")
+
+
+def _curve_row(curve: dict[str, Any]) -> list[Any]:
+    values = map(curve.get, _CURVE_COLUMNS)
+    return [" ".join(f"{x:.2f}" for x in v) if isinstance(v, list) else v for v in values]

@@ -1,7 +1,8 @@
 """One image's segmentation, to look at or to save."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -13,9 +14,14 @@ from nearpix.retrieval.description import Description
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.drawing import overlays
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.decoding import Picture
 from nearpix.retrieval.sources.items import Source, load
 
+if TYPE_CHECKING:
+    from nearpix.retrieval.shapes.equations import Curve
+
 _SHOWN_PIXELS = 1_000_000
+_CURVE_PIXELS = 400_000
 MOST_REGIONS = 65_535
 
 
@@ -41,12 +47,8 @@ class Segmentation:
 
     def around(self, x: float, y: float) -> Array:
         """A mask of the region at this pixel of the original, or of all its tolerance classes."""
-        picture, (height, width) = self.image.picture, self.labels.shape
-        if not (0 <= x < picture.width and 0 <= y < picture.height):
-            raise UsageError(
-                f"{x:g},{y:g} is outside the image, which is {picture.width} x {picture.height}"
-            )
-        at = int(y * height / picture.height), int(x * width / picture.width)
+        column, row = _scaled((x, y), self.image.picture, self.labels.shape)
+        at = int(row), int(column)
         if self.method != "tolerance":
             return np.asarray(self.labels == self.labels[at])
         from nearpix.retrieval.descriptors import taxicab
@@ -71,7 +73,12 @@ class Segmentation:
 
 
 def segment(
-    image: Source, method: str = "volume", *, patch: int | None = None, **options: Any
+    image: Source,
+    method: str = "volume",
+    *,
+    patch: int | None = None,
+    at: tuple[float, float] | None = None,
+    **options: Any,
 ) -> Segmentation:
     """Cut an image into regions or classes.
 
@@ -79,6 +86,7 @@ def segment(
         image: A path, a file's bytes, an array or a Pillow image.
         method: A name in `SEGMENTERS`.
         patch: The side of a classic patch in pixels, for the methods that use patches.
+        at: A pixel of the original, for the methods that start from one.
         options: The method's own, as `SEGMENTERS` lists them.
     """
     options = segmenters.options_of(method, **options)
@@ -90,10 +98,11 @@ def segment(
     if not (options.get("epsilon") or 0) >= 0:
         raise UsageError(f"epsilon is a distance of 0 or more, not {options['epsilon']}")
     described = Description(load(image, None, _SHOWN_PIXELS), Settings.choose(None, patch))
+    if "at" in options and at is not None:
+        options["at"] = _scaled(at, described.picture, described.rgb.shape)
     if method != "palette":
-        return Segmentation(
-            described, method, options, segmenters.cut(described, described.rgb, method, **options)
-        )
+        labels = segmenters.cut(described, described.rgb, method, **options)
+        return Segmentation(described, method, options, labels)
     from nearpix.retrieval.segmenters import palette
 
     pixels = np.asarray(described.picture.image)
@@ -101,6 +110,19 @@ def segment(
     return Segmentation(
         described, method, options, labels, colours, palette.psnr(pixels, colours[labels])
     )
+
+
+def curves(image: Source) -> tuple[Image.Image, list["Curve"]]:
+    """An image's edges as lines and conics, in the pixels of the original, and their drawing."""
+    from nearpix.retrieval.drawing.curves import drawn
+    from nearpix.retrieval.shapes.curves import find
+
+    picture = load(image, None, _SHOWN_PIXELS)
+    # A whole factor keeps pixels square, and so circles round.
+    factor = max(1, round(math.sqrt(math.prod(picture.image.size) / _CURVE_PIXELS)))
+    scale = factor * picture.width / picture.image.width
+    found = [one.enlarged(scale) for one in find(np.asarray(picture.image.reduce(factor)))]
+    return drawn(picture, found), found
 
 
 def heat_map(image: Source, probe: str, *, patch: int | None = None) -> tuple[Image.Image, Array]:
@@ -114,3 +136,15 @@ def heat_map(image: Source, probe: str, *, patch: int | None = None) -> tuple[Im
     return overlays.heated(
         described.picture, classes.on_pixels(described, values), names[0] in probes.CIRCULAR
     ), values
+
+
+def _scaled(
+    at: tuple[float, float], picture: Picture, shape: tuple[int, ...]
+) -> tuple[float, float]:
+    """Where a pixel of the original lies in an array of that `shape`."""
+    x, y = at
+    if not (0 <= x < picture.width and 0 <= y < picture.height):
+        raise UsageError(
+            f"{x:g},{y:g} is outside the image, which is {picture.width} x {picture.height}"
+        )
+    return x * shape[1] / picture.width, y * shape[0] / picture.height
