@@ -25,6 +25,7 @@ COMMANDS = {
     "serve": "serving:serve",
     "compare": "examining:compare",
     "segment": "examining:segment",
+    "clean": "cleaning:clean",
     "train": "recognising:train",
     "classify": "recognising:classify",
     "eval": "benchmarking:evaluate",
