@@ -33,11 +33,19 @@ class Segmenter:
 
     It takes RGB pixels, or with `described`, the image's `Description`, and then `options`, which
     a caller may change. It returns a label for each pixel, or for each cell of a coarser grid.
+    One that starts from a point has the option `at`: an x and a y in the pixels that it is given.
     """
 
     function: str
     options: dict[str, Any] = field(default_factory=dict)
     described: bool = False
+    optional: tuple[str, ...] = ()
+    """Further options, which have no default."""
+
+    @property
+    def takes(self) -> set[str]:
+        """The names of all its options."""
+        return {*self.options, *self.optional}
 
 
 SEGMENTERS = {
@@ -47,6 +55,10 @@ SEGMENTERS = {
     "depth": Segmenter("watershed:watershed", {"regions": 100, "criterion": "depth"}),
     "waterfall": Segmenter("watershed:waterfall", {"levels": 2}),
     "mean-shift": Segmenter("mean_shift:mean_shift"),
+    "fuzzy-mean-shift": Segmenter("fuzzy_mean_shift:fuzzy_mean_shift", {"regions": 4}),
+    "dirichlet": Segmenter("dirichlet:dirichlet", {"regions": 8}),
+    "snake": Segmenter("snake:snake", {"at": None}),
+    "merging": Segmenter("merging:merging", {"threshold": 1.2}, optional=("regions",)),
     "palette": Segmenter("palette:by_palette", {"regions": 16, "palette": "k-means"}),
     "equivalence": Segmenter("classes:equivalence", {"probes": "rgb", "epsilon": 0.25}, True),
     "tolerance": Segmenter("classes:tolerance", {"probes": "rgb", "epsilon": 0.25}, True),
@@ -60,10 +72,19 @@ def find(method: str) -> Segmenter:
     return SEGMENTERS[method]
 
 
+def check_for_index(method: str) -> None:
+    """Refuse a method that is unknown, or that cannot cut every image of an archive unaided."""
+    if "at" in find(method).options:
+        raise UsageError(
+            f"--method {method} outlines one object from a point, and an index needs whole "
+            "images cut; use it with: nearpix segment"
+        )
+
+
 def options_of(method: str, **given: Any) -> dict[str, Any]:
     """A method's options, with those that are given and not None."""
     given = {name: value for name, value in given.items() if value is not None}
-    for name in given.keys() - find(method).options.keys():
+    for name in given.keys() - find(method).takes:
         raise UsageError(f"the method {method} takes no --{name}")
     return find(method).options | given
 

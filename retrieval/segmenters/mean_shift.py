@@ -1,14 +1,18 @@
-"""Mean-shift segmentation (Zhou, Wang and Schaefer, chapter 13)."""
+"""Mean-shift segmentation (Zhou, Wang and Schaefer, chapter 13), and what its hybrids share."""
 
 import cv2
+import numpy as np
 from skimage.segmentation import felzenszwalb
 
 from nearpix.index.arrays import Array
+from nearpix.index.errors import UsageError
+from nearpix.retrieval.segmenters import renumbered
 
 # The spatial radius and the smallest region are shares of the image's side and area.
 SPATIAL_RADIUS, SMALLEST_REGION = 0.03, 0.001
 COLOUR_RADIUS = 14  # In 8-bit CIELUV.
 MERGING_SCALE = 60  # Felzenszwalb's k. The greater it is, the more unlike the modes that join.
+MOST_CLASSES = 64
 
 
 def mean_shift(rgb: Array) -> Array:
@@ -17,9 +21,31 @@ def mean_shift(rgb: Array) -> Array:
     Each pixel climbs to a mode in place and CIELUV colour, and neighbours at like modes join.
     """
     pixels = rgb.shape[0] * rgb.shape[1]
-    luv = cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv)
-    modes = cv2.pyrMeanShiftFiltering(luv, SPATIAL_RADIUS * pixels**0.5, COLOUR_RADIUS, maxLevel=0)
     labels: Array = felzenszwalb(
-        modes, scale=MERGING_SCALE, sigma=0, min_size=round(SMALLEST_REGION * pixels)
+        modes(rgb), scale=MERGING_SCALE, sigma=0, min_size=round(SMALLEST_REGION * pixels)
     )
     return labels
+
+
+def modes(rgb: Array) -> Array:
+    """The colour, in 8-bit CIELUV, of the mode that each pixel climbs to."""
+    reach = SPATIAL_RADIUS * (rgb.shape[0] * rgb.shape[1]) ** 0.5
+    luv = cv2.cvtColor(rgb, cv2.COLOR_RGB2Luv)
+    return cv2.pyrMeanShiftFiltering(luv, reach, COLOUR_RADIUS, maxLevel=0)
+
+
+def check_classes(count: int) -> None:
+    """Refuse more classes than a hybrid can fit quickly."""
+    if not 1 <= count <= MOST_CLASSES:
+        raise UsageError(f"this method makes 1 to {MOST_CLASSES} classes, not {count}")
+
+
+def blurred(maps: Array, deviation: float) -> Array:
+    """Each of `maps`, of shape (classes, height, width), under a Gaussian kernel."""
+    return np.stack([cv2.GaussianBlur(one, (0, 0), deviation) for one in maps])
+
+
+def likeliest(maps: Array, rgb: Array) -> Array:
+    """For each pixel of `rgb`, the class whose map is greatest. The maps may be smaller."""
+    enlarged = [cv2.resize(one.astype(np.float32), rgb.shape[1::-1]) for one in maps]
+    return renumbered(np.argmax(enlarged, axis=0))

@@ -79,19 +79,27 @@ def k_means(colours: Array, weights: Array, count: int, start: Array | None = No
 
 
 def fuzzy(colours: Array, weights: Array, count: int) -> Array:
-    """Eqs. 8 and 9: every colour memberships on every centre, by its membership."""
-    centres = _seeds(colours, weights, count)
+    """Eqs. 8 and 9: every colour pulls on every centre, by its membership."""
+    centres = seeds(colours, weights, count)
     for _ in range(_ROUNDS):
-        closeness = (cdist(centres, colours, "sqeuclidean") + 1e-6) ** (-1 / (FUZZINESS - 1))
-        centres = _weighted_means(
-            (closeness / closeness.sum(axis=0)) ** FUZZINESS * weights, colours, centres
-        )
+        centres = fuzzy_step(colours, weights, centres)
     return centres
+
+
+def memberships(colours: Array, centres: Array) -> Array:
+    """How far each colour belongs to each centre: shape (centres, colours), summing to 1 down."""
+    closeness = (cdist(centres, colours, "sqeuclidean") + 1e-6) ** (-1 / (FUZZINESS - 1))
+    return np.asarray(closeness / closeness.sum(axis=0))
+
+
+def fuzzy_step(colours: Array, weights: Array, centres: Array) -> Array:
+    """The `centres` after one round of fuzzy c-means."""
+    return _weighted_means(memberships(colours, centres) ** FUZZINESS * weights, colours, centres)
 
 
 def rough(colours: Array, weights: Array, count: int) -> Array:
     """Eq. 26. A colour nearly as close to a second centre is only in upper approximations."""
-    centres = _seeds(colours, weights, count)
+    centres = seeds(colours, weights, count)
     for _ in range(_ROUNDS):
         distances = cdist(centres, colours)
         upper = distances <= distances.min(axis=0) + ROUGH_EPSILON
@@ -105,7 +113,7 @@ def rough(colours: Array, weights: Array, count: int) -> Array:
 
 def annealing(colours: Array, weights: Array, count: int) -> Array:
     """Eqs. 2 to 4, on the squared error and one centre at a time, and then k-means."""
-    random, centres = np.random.default_rng(0), _seeds(colours, weights, count)
+    random, centres = np.random.default_rng(0), seeds(colours, weights, count)
     distances, shares = cdist(centres, colours, "sqeuclidean"), weights / weights.sum()
     error = distances.min(axis=0) @ shares
     temperature, best = error / _TEMPERATURE_DIVISOR, (error, centres.copy())
@@ -124,7 +132,8 @@ def annealing(colours: Array, weights: Array, count: int) -> Array:
     return k_means(colours, weights, count, best[1])
 
 
-def _seeds(colours: Array, weights: Array, count: int) -> Array:
+def seeds(colours: Array, weights: Array, count: int) -> Array:
+    """`count` of the colours to start from, by k-means++."""
     from sklearn.cluster import kmeans_plusplus
 
     return np.asarray(kmeans_plusplus(colours, count, sample_weight=weights, random_state=0)[0])

@@ -25,12 +25,17 @@ def watershed(rgb: Array, regions: int, criterion: str = "volume") -> Array:
     """
     ends, heights = pixel_graph(np.ascontiguousarray(rgb))
     pixels = rgb.shape[0] * rgb.shape[1]
+    return watershed_on(ends, heights, pixels, regions, criterion).reshape(rgb.shape[:2])
+
+
+def watershed_on(ends: Array, heights: Array, pixels: int, regions: int, criterion: str) -> Array:
+    """`watershed` on any graph of `pixels` nodes, whose edges have `ends` and `heights`."""
     order = np.argsort(heights, kind="stable")
     tree, values = _flood(ends, heights, order, pixels, CRITERIA.index(criterion))
     passes = np.flatnonzero(values)
     kept = np.ones(len(tree), bool)
     kept[passes[np.argsort(-values[passes], kind="stable")[: regions - 1]]] = False
-    return _components(ends, tree[kept], pixels).reshape(rgb.shape[:2])
+    return _components(ends, tree[kept], pixels)
 
 
 def waterfall(rgb: Array, levels: int) -> Array:
