@@ -19,6 +19,7 @@ _TAKES = {
     "recognition": "protocol recipe method colour words codes per_class",
     "locate": "probes detail",
     "probes": "patch per_class",
+    "segmentation": "method regions levels palette threshold probes epsilon patch",
 }
 _FLAGS = ("exact", "no_words")
 
@@ -28,7 +29,8 @@ def evaluate(
         Path, Argument(metavar="DATASET", help="A folder, or a file of labels or captions.")
     ],
     task: Annotated[
-        Literal["retrieval", "recognition", "locate", "probes"], Option(help="What to score.")
+        Literal["retrieval", "recognition", "locate", "probes", "segmentation"],
+        Option(help="What to score."),
     ] = "retrieval",
     protocol: Annotated[
         str | None,
@@ -64,12 +66,27 @@ def evaluate(
     ] = False,
     threshold: Annotated[
         float | None,
-        Option(help="The nearness at which to give precision and recall. Default: the best."),
+        Option(
+            help="The nearness at which to give precision and recall. Default: the best. "
+            "For segmentation: the cost at which merging stops."
+        ),
     ] = None,
     patch: options.Patch = None,
     detail: options.Detail = None,
     recipe: options.RecipeName = None,
-    method: options.RegionMethod = None,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="How to cut regions: see segment. Default: volume. For segmentation: "
+            "repeatable, also FILE.py:FUNCTION, and by default all.",
+        ),
+    ] = None,
+    regions: Annotated[int | None, Option(help="For segmentation: see segment.")] = None,
+    levels: Annotated[int | None, Option(help="For segmentation: see segment.")] = None,
+    palette: Annotated[
+        str | None, Option(metavar="NAME", help="For segmentation: see segment.")
+    ] = None,
     colour: options.Colour = None,
     words: options.Vocabulary = None,
     codes: options.Codes = None,
@@ -81,7 +98,7 @@ def evaluate(
     workers: options.Workers = None,
     style: options.Format = "table",
 ) -> None:
-    """Score rankings on a labelled data set. Your own index is left alone.
+    """Score rankings or segmenters on a data set. Your own index is left alone.
 
     Example: nearpix eval 101_ObjectCategories --per-class 20 --measure default,tnm --report out
     """
@@ -109,7 +126,7 @@ def evaluate(
             recipes = (
                 recognition.THESIS_GRID
                 if protocol
-                else [options.recipe(recipe, method, colour, words, codes)]
+                else [options.recipe(recipe, method[-1] if method else None, colour, words, codes)]
             )
             done = recognition.evaluate(dataset, recipes, per_class, seed, work)
         elif task == "locate":
@@ -120,6 +137,20 @@ def evaluate(
                 Settings.choose(probes[-1] if probes else None, None, detail, words=False),
                 work,
             )
+        elif task == "segmentation":
+            from nearpix.eval import segmenting
+
+            methods = segmenting.chosen(
+                options.split(method),
+                regions=regions,
+                levels=levels,
+                palette=palette,
+                threshold=threshold,
+                probes=probes[-1] if probes else None,
+                epsilon=epsilon,
+                patch=patch,
+            )
+            done = segmenting.evaluate(dataset, methods, work)
         elif task == "probes":
             from nearpix.eval import selection
 
