@@ -54,6 +54,8 @@ def examples_of(pairs: Iterable[tuple[Scan, Scan]]) -> list[Example]:
             examples.append(_example(scanned, corrected))
     if not examples:
         raise UsageError("there is no pair of images to learn from")
+    if not any(one.after.rows.any() for one in examples):
+        raise NearpixError("every corrected form is blank, so the model would erase every page")
     return examples
 
 

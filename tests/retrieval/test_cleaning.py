@@ -241,6 +241,7 @@ def test_pairs_that_teach_nothing_are_refused(pages):
     for pair, cause in [
         ((text, scan), "swapped"),
         ((text, holed), "no rule"),
+        ((scan, text | True), "blank"),
         ((scan, scan), "nothing to learn"),
         ((scan, text[1:]), "701 x 500 and 701 x 499"),
         ((scan, pages[1][1]), "do not line up"),
