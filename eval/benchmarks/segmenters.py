@@ -49,7 +49,7 @@ THEIRS: dict[str, Grid] = {
         "scale": (25, 50, 100, 150, 200, 300, 450, 700, 1000, 1500, 2200),
         "sigma": (0, 0.25, 0.5, 0.8, 1.2, 1.8, 2.7),
         "min_size": (20, 50, 100, 200, 400, 800, 1600, 3200, 6400),
-        "lab": (False, True),
+        "lab": (False,),
     },
     "slic": {
         "n_segments": (2, 4, 6, 9, 14, 20, 35),
@@ -127,6 +127,11 @@ def _entrants() -> Iterator[tuple[str, Callable[..., Method], Grid]]:
                 partial(_theirs, name, reduction),
                 _FULL_QUICKSHIFT if (name, reduction) == ("quickshift", 1) else grid,
             )
+    # CIELAB needs another scale, which a climb that began in RGB would never reach.
+    for reduction in (1, 2):
+        make = partial(_theirs, "felzenszwalb", reduction)
+        name = "felzenszwalb in CIELAB" + (f" at 1/{reduction}" if reduction > 1 else "")
+        yield name, make, {**THEIRS["felzenszwalb"], "lab": (True,)}
     # The whole image as one region: what a method must beat to be of any use.
     yield "none", lambda: Method("none", lambda rgb: np.zeros(rgb.shape[:2], int)), {}
 

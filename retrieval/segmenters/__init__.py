@@ -58,7 +58,7 @@ SEGMENTERS = {
     "fuzzy-mean-shift": Segmenter("fuzzy_mean_shift:fuzzy_mean_shift", {"regions": 4}),
     "dirichlet": Segmenter("dirichlet:dirichlet", {"regions": 8}),
     "snake": Segmenter("snake:snake", {"at": None}),
-    "merging": Segmenter("merging:merging", {"threshold": 1.2}, optional=("regions",)),
+    "merging": Segmenter("merging:merging", {"threshold": 1.4}, optional=("regions",)),
     "palette": Segmenter("palette:by_palette", {"regions": 16, "palette": "k-means"}),
     "equivalence": Segmenter("classes:equivalence", {"probes": "rgb", "epsilon": 0.25}, True),
     "tolerance": Segmenter("classes:tolerance", {"probes": "rgb", "epsilon": 0.25}, True),

@@ -18,7 +18,7 @@ from nearpix.retrieval.segmenters.sizes import shrunk
 
 PIXELS = 150 * 100
 CONCENTRATION = 0.01  # The process's α. The less it is, the fewer the classes.
-SPREAD = 8.0  # The least deviation of a class's colours, in 8-bit CIELUV.
+SPREAD = 2.5  # The least deviation of a class's colours, in 8-bit CIELUV.
 BANDWIDTH, COUPLING = 4.0, 8.0  # The field's kernel in pixels, and its weight against colour.
 _SAMPLES, _FITTING_ROUNDS, _FIELD_ROUNDS = 500, 60, 6
 _LEAST_PROBABILITY = 1e-6
