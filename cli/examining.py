@@ -86,7 +86,10 @@ def segment(
         str, Option(metavar="NAME", help=f"{', '.join(SEGMENTERS)}, or curves.")
     ] = "volume",
     regions: Annotated[
-        int | None, Option(help="How many regions (100), or colours in a palette (16).")
+        int | None, Option(help="How many regions, classes or colours. Each method has a default.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="The cost at which merging stops. Default: 1.4.")
     ] = None,
     levels: Annotated[int | None, Option(help="Of the waterfall. Default: 2.")] = None,
     palette: Annotated[
@@ -132,7 +135,8 @@ def segment(
         }
     elif method == "curves":
         if any(
-            one is not None for one in (labels, point, regions, levels, palette, probes, epsilon)
+            one is not None
+            for one in (labels, point, regions, threshold, levels, palette, probes, epsilon)
         ):
             raise UsageError("the method curves takes no options but --out and --format")
         picture, curves = segmentation.curves(source)
@@ -144,6 +148,7 @@ def segment(
             patch=patch,
             at=(point[0], point[1]) if point else None,
             regions=regions,
+            threshold=threshold,
             levels=levels,
             palette=palette,
             probes=probes,

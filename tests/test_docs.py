@@ -51,7 +51,7 @@ def test_the_overview_cuts_no_description_short(cli):
 
 
 def test_every_name_is_documented():
-    text = page("measures.md") + page("commands.md")
+    text = page("measures.md") + page("segmenting.md")
     assert [
         name for name in (*MEASURES, *probes.CLASSIC, *SEGMENTERS) if f"`{name}`" not in text
     ] == []
@@ -64,7 +64,15 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "name", ["getting-started.md", "commands.md", "evaluation.md", "metadata.md", "duplicates.md"]
+    "name",
+    [
+        "getting-started.md",
+        "commands.md",
+        "evaluation.md",
+        "metadata.md",
+        "duplicates.md",
+        "segmenting.md",
+    ],
 )
 def test_the_shell_examples(desk, cli, name):
     if name in ("metadata.md", "duplicates.md"):
