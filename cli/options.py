@@ -29,7 +29,8 @@ Top = Annotated[int, Option("--top", "-n", min=1, help="How many results.")]
 
 MEASURE_HELP = f"{', '.join(MEASURES)}, or FILE.py:FUNCTION."
 PROBES_HELP = (
-    "learned, words, classic, a list such as edge,texture, FILE.py:FUNCTION, or your model's stem."
+    "learned, words, classic, shape, a list such as edge,texture, FILE.py:FUNCTION, "
+    "or your model's stem."
 )
 Probes = Annotated[str | None, Option(metavar="NAMES", help=PROBES_HELP)]
 Epsilon = Annotated[float | None, Option(help="The tolerance within which two parts are alike.")]

@@ -299,7 +299,7 @@ class Archive:
 
         Args:
             out: A .parquet or .npz file. It may replace an earlier export, but nothing else.
-            probes: learned, words, classic, or your own model's stem. Default: the index's.
+            probes: learned, words, classic, shape or your model's stem. Default: the index's.
             filters: The arguments of `Filter`.
         """
         from nearpix.retrieval.search import export
@@ -368,9 +368,9 @@ class Archive:
         space = self.galleries.comparison(Options(probes=probes)).probes.space
         if space is None:
             raise UsageError(
-                f"only learned, words, classic and own probes have vectors, not {probes!r}"
+                f"only learned, words, classic, shape and own probes have vectors, not {probes!r}"
             )
-        if space.own is not None:
+        if space.own is not None or space.is_derived:
             return self.galleries.current(space).source, space
         default = self.galleries.current()
         # Every image has the descriptors that need no model, so any snapshot serves for those.

@@ -17,6 +17,7 @@ from nearpix.index.errors import NearpixError
 from nearpix.index.records import DescriptorVersion, Header
 from nearpix.retrieval import segmenters
 from nearpix.retrieval.descriptors import (
+    arc_records,
     learned_classes,
     own_parts,
     probes,
@@ -188,6 +189,12 @@ def _thumbnail(image: Description) -> Array:
     return thumbnails.thumbnail(image.rgb, image.picture.width, image.picture.height)
 
 
+def _shape(image: Description) -> Array:
+    from nearpix.retrieval.descriptors import shape
+
+    return shape.describe(image.picture)
+
+
 _SUMMARY = learned_classes.SUMMARY
 DESCRIPTORS = {
     descriptor.name: descriptor
@@ -202,6 +209,8 @@ DESCRIPTORS = {
         Descriptor("thumbnail", 1, (), _thumbnail, records.BYTE),
     )
 }
+DERIVED = {"shape": Descriptor("shape", 1, (), _shape, arc_records.ARC)}
+"""No ingest computes these. The first search that needs one works it out from the files."""
 
 
 def own_descriptor(model: OwnModel) -> Descriptor:
@@ -214,9 +223,9 @@ def own_descriptor(model: OwnModel) -> Descriptor:
 
 
 def find(name: str, settings: Settings) -> Descriptor:
-    """One of the `DESCRIPTORS`, or that of one of the settings' own models."""
+    """One of the `DESCRIPTORS` or the `DERIVED`, or that of one of the settings' own models."""
     own = (own_descriptor(model) for model in settings.own if model.descriptor == name)
-    return next(own, None) or DESCRIPTORS[name]
+    return next(own, None) or DERIVED.get(name) or DESCRIPTORS[name]
 
 
 def describe(image: Source, *, patch: int | None = None, detail: str | None = None) -> Description:

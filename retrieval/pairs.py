@@ -59,12 +59,16 @@ def draw_shared(
     detail: str | None = None,
     closest: bool = False,
 ) -> Image.Image:
-    """Both images, with each class that they share in one colour, or at least the `closest`."""
+    """Both images, with each class or arc that they share in one colour, or the `closest`."""
     from nearpix.retrieval.drawing import overlays
+    from nearpix.retrieval.drawing.shared_arcs import shared_arcs, with_arcs
     from nearpix.retrieval.drawing.shared_classes import shared_classes
 
     x, y = (describe(image, patch=patch, detail=detail) for image in (a, b))
-    ours, theirs = shared_classes(x, y, probe_sets.parse(probes or "learned"), epsilon, closest)
+    if (chosen := probe_sets.parse(probes or "learned")) == probe_sets.SHAPE:
+        ours, theirs = shared_arcs(x, y, epsilon, closest)
+        return overlays.side_by_side(with_arcs(x.picture, ours), with_arcs(y.picture, theirs))
+    ours, theirs = shared_classes(x, y, chosen, epsilon, closest)
     return overlays.side_by_side(
         overlays.tinted(x.picture, ours), overlays.tinted(y.picture, theirs)
     )

@@ -22,7 +22,7 @@ def _classes(sets: Sets, epsilon: float) -> Array:
 
     def compute() -> Array:
         keys = np.ones(sets.weights.shape, np.uint64)
-        for probe in np.moveaxis(cells(sets.parts, epsilon), 2, 0):
+        for probe in np.moveaxis(cells(sets.coarse_parts, epsilon), 2, 0):
             keys = (keys ^ probe.view(np.uint32)) * _ODD
             keys ^= keys >> np.uint64(29)
         keys.sort(axis=1)

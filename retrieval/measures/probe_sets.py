@@ -17,6 +17,7 @@ from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.plugins import Plugin, is_plugin
 from nearpix.retrieval.measures.sets import Sets
 from nearpix.retrieval.measures.sets.euclidean import EuclideanSets, learned_sets, own_sets
+from nearpix.retrieval.measures.sets.mirrored import shape_sets
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets, TaxicabSets
 from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.names import folded
@@ -81,11 +82,12 @@ def of_own(model: OwnModel) -> Probes:
 
 
 LEARNED = Probes("learned", learned_sets, space=spaces.LEARNED)
-_BY_NAME = {one.name: one for one in (LEARNED, of_vectors(spaces.WORDS))}
+SHAPE = Probes("shape", shape_sets, space=spaces.SHAPE)
+_BY_NAME = {one.name: one for one in (LEARNED, SHAPE, of_vectors(spaces.WORDS))}
 
 
 def parse(text: str, exact: bool = False, own: Sequence[OwnModel] = ()) -> Probes:
-    """The probes that `text` names: learned, words, classic, a list, FILE.py:NAME or an `own`."""
+    """What `text` names: learned, words, classic, shape, a list, FILE.py:NAME or an `own`."""
     for model in own:
         if folded(model.name) == folded(text):
             return of_own(model)
@@ -120,9 +122,9 @@ def parse(text: str, exact: bool = False, own: Sequence[OwnModel] = ()) -> Probe
 
 
 def is_reserved(name: str) -> bool:
-    """Whether `parse` takes this lower-case name for something of nearpix's, or will."""
+    """Whether `parse` takes this lower-case name for something of nearpix's."""
     with suppress(UsageError):
-        return is_plugin(name) or name in ("default", "shape") or bool(parse(name))
+        return is_plugin(name) or name == "default" or bool(parse(name))
     return False
 
 

@@ -7,12 +7,14 @@ from functools import cache
 import numpy as np
 
 from nearpix.index.arrays import CHUNK_ROWS, Array
-from nearpix.retrieval.description import DESCRIPTORS
+from nearpix.retrieval.description import DERIVED, DESCRIPTORS
 from nearpix.retrieval.descriptors import learned_classes, own_parts, probes, word_vectors
 from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.encoders.models import Encoder
 from nearpix.retrieval.encoders.own import OwnModel
+from nearpix.retrieval.measures.sets import Sets
 from nearpix.retrieval.measures.sets.euclidean import learned_sets
+from nearpix.retrieval.measures.sets.mirrored import shape_sets
 from nearpix.retrieval.measures.sets.taxicab import ClassicSets
 from nearpix.retrieval.settings import Settings
 
@@ -20,6 +22,28 @@ _CHUNK_BYTES = 32 << 20
 
 Blocks = tuple[tuple[int, float], ...]
 """For vectors joined end to end, each one's width and its share of the variance."""
+
+
+@dataclass(frozen=True)
+class Linking:
+    """How images link to their neighbours, which give them their context.
+
+    Attributes:
+        neighbours: How many links each has.
+        power: A link's weight is its cosine to this power.
+        one_way: The factor for a link that the other end would not return.
+        own_weight: That of an image's link to itself.
+        sets: If given, the modified Hausdorff nearness of these stands for the vectors' cosine.
+    """
+
+    neighbours: int = 16
+    power: int = 3
+    one_way: float = 0.2
+    own_weight: float = 1
+    sets: Callable[[Reader], Sets] | None = None
+
+
+USUAL_LINKING = Linking()
 
 
 @dataclass(frozen=True)
@@ -42,6 +66,12 @@ class Space:
     blocks: Blocks = ()
     chunk_rows: int = CHUNK_ROWS
     own: OwnModel | None = None
+    linking: Linking = USUAL_LINKING
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether its descriptions come from the files, and not from the catalogue."""
+        return any(name in DERIVED for name in self.descriptors)
 
     @property
     def encoders(self) -> set[Encoder]:
@@ -77,7 +107,15 @@ JOINED = Space(
     nearness_share=0.1,
     blocks=((learned_classes.DIMENSIONS, 0.5), (word_vectors.DIMENSIONS, 0.5)),
 )
-SPACES = {space.name: space for space in (JOINED, LEARNED, WORDS, CLASSIC)}
+SHAPE = Space(
+    "shape",
+    ("shape",),
+    lambda read: shape_sets(read).vectors,
+    whitening=0.15,
+    chunk_rows=1024,
+    linking=Linking(neighbours=12, power=8, one_way=0.02, own_weight=0.03, sets=shape_sets),
+)
+SPACES = {space.name: space for space in (JOINED, LEARNED, WORDS, CLASSIC, SHAPE)}
 
 
 @cache

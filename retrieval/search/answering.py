@@ -71,12 +71,12 @@ def _describe_at_once(image: Identified, descriptors: tuple[str, ...]) -> None:
 
 
 def uses_geometry(options: Options, comparison: Comparison) -> bool:
-    """Unless told, only the default ranking does: words ask for something else than the image."""
+    """Unless told, only the default ranking does: words and outlines ask for something else."""
     if options.geometry is not None:
         return options.geometry
     if options.measure is not None or (isinstance(options, Query) and options.has_words):
         return False
-    return comparison.probes.space is not None
+    return comparison.probes.space not in (None, spaces.SHAPE)
 
 
 def verifier(galleries: Galleries, images: StoredImages, query: Identified) -> ranking.Verify:

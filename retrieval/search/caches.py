@@ -1,5 +1,6 @@
 """Choosing the snapshot to search: the published one while it is current, or else a new one."""
 
+import logging
 import shutil
 import tempfile
 import weakref
@@ -12,11 +13,12 @@ from nearpix.index import locks
 from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.snapshot import MANIFEST, DamagedSnapshotError, Draft, Snapshot, sweep
-from nearpix.retrieval.description import settings_of
+from nearpix.retrieval.description import DERIVED, settings_of
 from nearpix.retrieval.encoders.own import PREFIX
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.spaces import SPACES
 from nearpix.retrieval.search import fitting
+from nearpix.retrieval.search.originals import Deriving
 from nearpix.retrieval.search.snapshots import LAYOUT_VERSION, Origin
 
 KEYPOINTS = "keypoints"
@@ -139,8 +141,10 @@ class Caches:
         paths: Collection[bytes] | None = None,
     ) -> Snapshot:
         descriptors = SPACES[name].descriptors if name in SPACES else (name,)
+        # What is derived from the pixels changes whenever the thumbnail does.
+        descriptors = tuple("thumbnail" if one in DERIVED else one for one in descriptors)
         header, listing, lacking = self.catalogue.listing(descriptors)
-        space = spaces.by_name(settings_of(header)).get(name)
+        space = spaces.by_name(settings := settings_of(header)).get(name)
         if space is None and name != KEYPOINTS:
             raise NearpixError("the index changed during this search; try again")
         listing = listing if paths is None else listing.of_files(set(paths))
@@ -151,7 +155,15 @@ class Caches:
         ):
             base = None
         if space is not None:
-            return fitting.update(folder, base, listing, origin, space, self.catalogue.read)
+            source = Deriving(self.catalogue, listing, settings)
+            snapshot = fitting.update(folder, base, listing, origin, space, source.read)
+            if source.offline:
+                logging.getLogger("nearpix").warning(
+                    "The files of %s images are gone or changed, so thumbnails gave their %s.",
+                    f"{len(source.offline):,}",
+                    name,
+                )
+            return snapshot
         from nearpix.retrieval.matching import inverted_file
 
         draft = Draft(folder, base)

@@ -7,6 +7,7 @@ link back. Its context c is its vector v after diffusion along those links:
 
 where the shares p, of its neighbours' contexts c′ and of its own, sum to 1. An image with only
 weak links keeps most of the share itself, so a rare subject is not pulled into a common one.
+A space's `Linking` may set other numbers.
 """
 
 from dataclasses import dataclass
@@ -14,10 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearpix.index.arrays import Array
+from nearpix.retrieval.measures.spaces import USUAL_LINKING, Linking
 
-NEIGHBOURS = 16
+NEIGHBOURS = USUAL_LINKING.neighbours
 ALPHA = 0.95
-ONE_WAY_WEIGHT = 0.2
+ONE_WAY_WEIGHT = USUAL_LINKING.one_way
 _ROUNDS = 60
 _COLUMNS = 16  # Columns diffuse apart, and a few at a time keeps memory low.
 
@@ -28,26 +30,27 @@ class Links:
 
     rows: Array
     cosines: Array
+    rule: Linking = USUAL_LINKING
 
     @classmethod
-    def best_of(cls, rows: Array, cosines: Array) -> "Links":
-        spare = ((0, 0), (0, max(0, NEIGHBOURS - rows.shape[1])))
+    def best_of(cls, rows: Array, cosines: Array, rule: Linking = USUAL_LINKING) -> "Links":
+        spare = ((0, 0), (0, max(0, rule.neighbours - rows.shape[1])))
         rows, cosines = np.pad(rows, spare), np.pad(cosines, spare, constant_values=-1)
-        best = np.argsort(-cosines, axis=1, kind="stable")[:, :NEIGHBOURS]
-        return cls(
-            np.take_along_axis(rows, best, 1).astype(np.int32), np.take_along_axis(cosines, best, 1)
-        )
+        best = np.argsort(-cosines, axis=1, kind="stable")[:, : rule.neighbours]
+        rows, cosines = (np.take_along_axis(values, best, 1) for values in (rows, cosines))
+        return cls(rows.astype(np.int32), cosines, rule)
 
 
-def weights(links: Links, archive: Links, one_way: float = ONE_WAY_WEIGHT) -> Array:
-    """Cosine³ for each link, times `one_way` where the other end would not link back."""
+def weights(links: Links, archive: Links, one_way: float | None = None) -> Array:
+    """A power of each link's cosine, times `one_way` where the other end would not link back."""
     mutual = links.cosines >= archive.cosines[links.rows, -1] - 1e-5
-    return np.asarray(links.cosines.clip(min=0) ** 3 * np.where(mutual, 1, one_way).astype("f4"))
+    factors = np.where(mutual, 1, archive.rule.one_way if one_way is None else one_way)
+    return np.asarray(links.cosines.clip(min=0) ** archive.rule.power * factors.astype("f4"))
 
 
 def shares(links: Links, archive: Links) -> tuple[Array, Array]:
     """The equation solved for c: the factor of v, and the factor of each neighbour's c′."""
-    linked = weights(links, archive)
+    linked = weights(links, archive) / archive.rule.own_weight
     total = 1 + linked.sum(axis=1, keepdims=True)
     return (1 - ALPHA) * total / (total - ALPHA), ALPHA * linked / (total - ALPHA)
 
@@ -67,7 +70,7 @@ def diffuse(contexts: Array, rows: Array, vectors: Array, links: Links) -> None:
 
     ours = Links(links.rows[rows], links.cosines[rows])
     own, theirs = shares(ours, links)
-    starts = np.arange(len(rows) + 1, dtype=np.int32) * NEIGHBOURS
+    starts = np.arange(len(rows) + 1, dtype=np.int32) * links.rows.shape[1]
     step = csr_array((theirs.ravel(), ours.rows.ravel(), starts), shape=(len(rows), len(contexts)))
     moving = slice(None) if len(rows) == len(contexts) else rows
     for first in range(0, contexts.shape[1], _COLUMNS):

@@ -51,10 +51,12 @@ def update(
             )
         _add_rows(draft, listing.ids[new], listing.keys[new], space, blobs)
         changed += gone + len(new)
-        if len(listing.ids) <= ALWAYS_REFIT_ROWS or changed >= REFIT_SHARE * fitted:
+        # Links by sets are too slow to redo for every change.
+        is_quick = len(listing.ids) <= ALWAYS_REFIT_ROWS and space.linking.sets is None
+        if is_quick or changed >= REFIT_SHARE * fitted:
             old, kept, fitted, changed = None, kept[:0], len(listing.ids), 0
         _project(draft, space, len(kept))
-        _link(draft, old, kept)
+        _link(draft, space, old, kept)
     rows = draft["rows_by_id"]
     first_rows = np.empty(len(listing.ids), np.int32)
     first_rows[rows[listing.ids]] = rows[listing.contents]
@@ -107,7 +109,7 @@ def _project(draft: Draft, space: Space, start: int) -> None:
         draft.extend("vectors", fitted.apply(own_vectors(some)))
 
 
-def _link(draft: Draft, old: VectorSnapshot | None, kept: Array) -> None:
+def _link(draft: Draft, space: Space, old: VectorSnapshot | None, kept: Array) -> None:
     """Write the graph, the links and the contexts. The first rows are `old`'s `kept` ones."""
     vectors = draft["vectors"]
     graph = Graph(vectors, draft["ids"], old.arrays if old else None)
@@ -121,6 +123,8 @@ def _link(draft: Draft, old: VectorSnapshot | None, kept: Array) -> None:
         partial(neighbours.scan, vectors)
         if len(vectors) <= neighbours.SCAN_ROWS
         else graph.nearest,
+        space.linking,
+        partial(read_copy, Snapshot(draft.folder, {}, draft.entries)),
     )
     del graph  # Diffusion needs its memory.
     draft.put("links", links.rows)

@@ -4,7 +4,8 @@ Against one example, the score mixes a set measure's nearness with the cosine of
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.measures.comparison import Comparison
 from nearpix.retrieval.measures.sets import Sets
-from nearpix.retrieval.search import context, diffusion, projection, steering
+from nearpix.retrieval.search import context, diffusion, linking, projection, steering
 from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
 from nearpix.retrieval.search.queries import Options
@@ -40,7 +41,9 @@ class Likeness:
         self._examples, self._good = [*good, *bad], len(good)
         self.has_vectors = comparison.probes.space is not None
         if options.context and not self.has_vectors:
-            raise UsageError("context needs --probes learned or classic; leave out --context")
+            raise UsageError(
+                "context needs --probes learned, classic or shape; leave out --context"
+            )
         self._in_context = options.measure is None if options.context is None else options.context
         self._nearness_alone = not self.has_vectors or bool(options.measure and not options.context)
         self._use_graph = False if options.exact else options.use_graph
@@ -134,13 +137,16 @@ class Likeness:
         if not self._in_context:
             return self._vectors
         pairs = zip(self._examples, self._vectors, strict=True)
-        return np.array([self._context(example.row, vector) for example, vector in pairs])
+        return np.array([self._context(example, vector) for example, vector in pairs])
 
-    def _context(self, row: int | None, vector: Array) -> Array:
-        snapshot = self._gallery.snapshot
-        if row is not None:
-            return unit(snapshot.contexts(np.array([row]))[0])
-        rows = self._gallery.candidates.nearest(vector, context.NEIGHBOURS, None, self._use_graph)
-        links = Links.best_of(rows[None], (snapshot.vectors(rows) @ vector)[None])
+    def _context(self, example: Example, vector: Array) -> Array:
+        gallery, snapshot, rule = self._gallery, self._gallery.snapshot, self._gallery.space.linking
+        if example.row is not None:
+            return unit(snapshot.contexts(np.array([example.row]))[0])
+        rows = gallery.candidates.nearest(vector, linking.candidates(rule), None, self._use_graph)
+        cosines = snapshot.vectors(rows) @ vector
+        if rule.sets and example.vector is None:
+            cosines = linking.by_sets(rule.sets, example.read, partial(gallery.source.read, rows))
+        links = Links.best_of(rows[None], cosines[None], rule)
         theirs = snapshot.contexts(links.rows[0])
-        return unit(context.of_newcomer(vector, links, snapshot.links, theirs))
+        return unit(context.of_newcomer(vector, links, replace(snapshot.links, rule=rule), theirs))

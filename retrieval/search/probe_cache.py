@@ -18,14 +18,23 @@ def folder(identity: object) -> Path:
 
 def values(folder: Path, key: int, compute: Callable[[], Array]) -> Array:
     """The cached values of one image, or else those that `compute` gives, which are then kept."""
-    path = folder / _file_name(key)
-    with suppress(OSError, ValueError, EOFError):
-        return np.asarray(np.load(path, allow_pickle=False))
-    parts = compute()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with files.replacing(path, durable=False) as draft:
-        np.save(draft, parts)
+    if (parts := kept(folder, key)) is None:
+        keep(folder, key, parts := compute())
     return parts
+
+
+def kept(folder: Path, key: int) -> Array | None:
+    """The cached values of one image, if they can be read."""
+    with suppress(OSError, ValueError, EOFError):
+        return np.asarray(np.load(folder / _file_name(key), allow_pickle=False))
+    return None
+
+
+def keep(folder: Path, key: int, parts: Array) -> None:
+    """Cache the values of one image."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with files.replacing(folder / _file_name(key), durable=False) as draft:
+        np.save(draft, parts)
 
 
 def erase(keys: Iterable[int]) -> None:

@@ -87,8 +87,8 @@ class Options(Filter):
     Args:
         top: How many results to give, whenever that many pass the filters.
         measure: A name in `MEASURES`, or FILE.py:FUNCTION. Default: the best ranking.
-        probes: learned, words, classic, a list such as edge,texture, FILE.py:FUNCTION, or the
-            stem of a file that `ingest` took as an encoder or as vectors.
+        probes: learned, words, classic, shape, a list such as edge,texture, FILE.py:FUNCTION, or
+            the stem of a file that `ingest` took as an encoder or as vectors.
         threshold: The least nearness of a result, from 0 to 1.
         epsilon: The tolerance within which two parts are alike. Default: the probes' own.
         exact: Compare every stored part of every image.

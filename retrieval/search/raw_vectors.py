@@ -34,7 +34,7 @@ def checked(vector: ArrayLike) -> Array:
 def comparison(vector: Array, usual: Comparison, measure: str | None) -> Comparison:
     """How `vector` is compared, where an image would be in the `usual` way."""
     if (space := usual.probes.space) is None:
-        raise UsageError("a vector needs learned, words, classic or your own probes")
+        raise UsageError("a vector needs learned, words, classic, shape or your own probes")
     has_parts = bool(space.own and space.own.parts)
     if vector.ndim == 2 and not has_parts:
         raise UsageError(

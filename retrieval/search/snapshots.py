@@ -10,7 +10,7 @@ from nearpix.index.facts import FactTable
 from nearpix.index.paths import PathTable
 from nearpix.index.records import Header
 from nearpix.index.snapshot import Draft, Snapshot
-from nearpix.retrieval.description import DESCRIPTORS
+from nearpix.retrieval.description import DERIVED, DESCRIPTORS
 from nearpix.retrieval.descriptors.records import BYTE, Batch
 from nearpix.retrieval.search.context import Links
 from nearpix.retrieval.search.projection import Projection
@@ -87,7 +87,8 @@ class VectorSnapshot:
 
 def read_copy(arrays: Snapshot | Draft, rows: Array, descriptor: str) -> Batch:
     """Some rows of a snapshot's copy of a descriptor. Vectors from outside are plain bytes."""
-    record = DESCRIPTORS[descriptor].record if descriptor in DESCRIPTORS else BYTE
+    known = DESCRIPTORS.get(descriptor) or DERIVED.get(descriptor)
+    record = known.record if known else BYTE
     data = arrays.take(descriptor, rows)
     counts = np.full(len(rows), data.shape[1] // record.itemsize)
     return Batch(np.frombuffer(data, record), counts)

@@ -1,8 +1,6 @@
 """The images of an index: their stored descriptions, their files and their pixels."""
 
-import os
-from contextlib import suppress
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +8,16 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
-from nearpix.index.records import Item, content_key
+from nearpix.index.records import Item
 from nearpix.retrieval.description import Description, find
 from nearpix.retrieval.descriptors.records import Batch
 from nearpix.retrieval.measures.probe_sets import Probes
 from nearpix.retrieval.measures.sets import Sets
-from nearpix.retrieval.search import probe_cache
+from nearpix.retrieval.search import originals, probe_cache
 from nearpix.retrieval.search.gallery import Gallery, RowSource
 from nearpix.retrieval.search.snapshots import VectorSnapshot
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources import decoding, formats, hashing, items
+from nearpix.retrieval.sources import decoding, items
 from nearpix.retrieval.sources.decoding import Picture
 
 
@@ -80,40 +78,18 @@ class StoredImages(RowSource):
         if (picture := self._original(row, pixels)) is not None:
             return picture
         item, jpeg = self.item(row), self.read(np.array([row]), "thumbnail").records.tobytes()
-        return Picture(decoding.decode(jpeg).image, item.width, item.height)
+        return originals.from_thumbnail(item, jpeg)
 
     def key_of(self, data: items.Data) -> np.uint64 | None:
-        """The key of a file's first item, or None if the index cannot hold its content.
-
-        A video or a PDF is hashed only if its size is an indexed file's, and its path or its date
-        is not that file's. An ingest takes the same as proof that a file has not changed.
-        """
-        if isinstance(data, bytes):
-            return content_key(hashing.sha256(data))
-        size, mtime_ns, *_ = state = hashing.state(data)
-        alike = self.catalogue.files_of_size(size)
-        for path, indexed_ns, sha256 in alike:
-            if (path, indexed_ns) == (bytes(data.absolute()), mtime_ns):
-                return content_key(sha256)
-        return _hashed_key(data, state) if alike else None
+        """The key of a file's first item, or None if the index cannot hold its content."""
+        return originals.key_of(self.catalogue, data)
 
     def _original(self, row: int, pixels: int) -> Picture | None:
         """From one of its files, if one still holds the bytes that were indexed."""
-        for file in self.paths.files_of(np.array([row]))[0]:
-            first, path = self.paths.rows[file], self.paths[file]
-            with suppress(OSError, formats.ImageError):
-                if self.key_of(data := items.fetch(path)) == self.snapshot.keys[first]:
-                    # An image's first item needs no visit to the catalogue.
-                    item = None if row == first and isinstance(data, bytes) else self.item(row)
-                    page, seconds = (item.page, item.seconds) if item else (None, None)
-                    return items.picture_at(data, os.fsdecode(path), page, seconds, pixels)
-        return None
-
-
-@lru_cache(maxsize=256)
-def _hashed_key(path: Path, state: hashing.State) -> np.uint64:
-    """Remembered for as long as the file stays in this `state`."""
-    return content_key(hashing.sha256(path))
+        files = self.paths.files_of(np.array([row]))[0]
+        paths, first = (self.paths[file] for file in files), self.paths.rows[files[0]]
+        key, item = self.snapshot.keys[first], partial(self.item, row)
+        return originals.picture(self.catalogue, paths, key, item, row == first, pixels)
 
 
 IndexGallery = Gallery[StoredImages]

@@ -47,6 +47,11 @@ class Sets(ABC):
         return self.parts
 
     @property
+    def coarse_parts(self) -> Array:
+        """The parts in few enough coordinates that two can be equivalent."""
+        return self.parts
+
+    @property
     @abstractmethod
     def histograms(self) -> Array:
         """(images, bins). Each row sums to 1."""
