@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -97,6 +98,8 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The program's entry. Settings of the whole process are made here, never in the library."""
+    # OpenBLAS's idle threads would spin for a tenth of a second, on the cores that the models need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from nearpix.cli import output
 

@@ -200,7 +200,7 @@ DESCRIPTORS = {
     descriptor.name: descriptor
     for descriptor in (
         Descriptor("learned", 1, ("detail", "model_sha256"), _learned, _SUMMARY, DINOV2),
-        Descriptor("words", 1, ("detail", "words_sha256"), _words, word_vectors.RECORD, SIGLIP2),
+        Descriptor("words", 2, ("detail", "words_sha256"), _words, word_vectors.RECORD, SIGLIP2),
         Descriptor("patches", 1, ("patch",), _patches, records.PATCH),
         Descriptor("classes", 1, ("patch",), _classes, records.CLASS),
         Descriptor("regions", 1, ("method", "patch"), _regions, records.REGION),

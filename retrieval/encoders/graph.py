@@ -30,7 +30,7 @@ class Graph:
         return outputs
 
     def finish(
-        self, source: str, element: int, shape: tuple[int, ...], outputs: Mapping[str, str]
+        self, source: str, element: int, shape: tuple[int | None, ...], outputs: Mapping[str, str]
     ) -> bytes:
         """The bytes of an ONNX file.
 

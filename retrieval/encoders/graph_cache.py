@@ -15,7 +15,7 @@ from nearpix.retrieval.encoders.models import Encoder, Schedule
 from nearpix.retrieval.text import printable
 
 # Raise this when the same encoder would give another graph: new code, or new shipped ranges.
-GRAPH_VERSION = 5
+GRAPH_VERSION = 6
 
 # In protobuf, "field 6, of 16 bytes", which is an ONNX model's doc_string. With the checksum
 # there the file is still valid ONNX, and one rename replaces both.
@@ -28,7 +28,9 @@ def path(encoder: Encoder, schedule: Schedule) -> Path:
     """Where this graph is kept. The name changes with any of the data that shapes the graph."""
     pixels = encoder.pixel_mean, encoder.pixel_deviation
     network = encoder.sha256, encoder.architecture, encoder.names, encoder.scale_each_token
-    identity = xxh3_64(repr((GRAPH_VERSION, network, pixels, schedule)).encode()).hexdigest()
+    identity = xxh3_64(
+        repr((GRAPH_VERSION, network, pixels, schedule, encoder.repack_late)).encode()
+    ).hexdigest()
     return folders.cache() / "models" / f"{encoder.name}-{schedule.side}-{identity}.onnx"
 
 

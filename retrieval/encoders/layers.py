@@ -78,7 +78,7 @@ class Layers:
         # FastGelu is the tanh form. It is quicker, and differs by less than int8's rounding.
         exact = self.shape.gelu == "exact" and isinstance(precision, Float32)
         hidden = g("Gelu" if exact else "FastGelu", *precision.apply(g, normal, up))
-        return g("Add", x, *precision.apply(g, hidden, down))
+        return g("Add", x, precision.apply_to_hidden(g, hidden, down))
 
     def normalise_for(
         self, x: str, norm: str, layer: Linear, precision: Precision

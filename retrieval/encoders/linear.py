@@ -8,7 +8,7 @@ centred and scaled, and the weights undo that. This is the balancing of SmoothQu
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from nearpix.retrieval.encoders.graph import Graph
 
 Ranges = Mapping[str, Array]
 """For each balanced input, by name, two rows: its channels' centres, and their spreads."""
+
+_GELU_LEAST = -0.17
+_LEVELS_BELOW_ZERO = 20
 
 
 class Balance(NamedTuple):
@@ -59,8 +62,18 @@ class Float32:
         return Balance(np.zeros(layer.weight.shape[1]), np.ones(layer.weight.shape[1]))
 
     def apply(self, g: Graph, x: str, *layers: Linear) -> list[str]:
-        """Each layer's output for the rows of `x`."""
-        return [g("Gemm", x, weight.T, bias) for weight, bias in layers]
+        """Each layer's output for the rows of `x`.
+
+        The weights come first, as only a second factor is repacked, and then sums in another order.
+        """
+        products = (g("Gemm", weight, x, transB=1) for weight, _ in layers)
+        return [
+            g("Add", g("Transpose", p), one.bias) for p, one in zip(products, layers, strict=True)
+        ]
+
+    def apply_to_hidden(self, g: Graph, x: str, layer: Linear) -> str:
+        """The output of an MLP's second layer."""
+        return self.apply(g, x, layer)[0]
 
 
 @dataclass(frozen=True)
@@ -79,26 +92,27 @@ class Int8:
 
     def apply(self, g: Graph, x: str, *layers: Linear) -> list[str]:
         """Each layer's output for the rows of `x`, which is rounded once for them all."""
+        levels, step, zero = g.several(3, "DynamicQuantizeLinear", x)
+        return [_product(g, levels, step, zero, *layer) for layer in layers]
+
+    def apply_to_hidden(self, g: Graph, x: str, layer: Linear) -> str:
+        """The output of an MLP's second layer. Only its input has very large tokens."""
         if not self.scale_each_token:
-            return _integer_products(g, x, *layers)
-        peaks = g("Max", g("ReduceMax", g("Abs", x), [1]), 1e-12)
-        unbiased = (Linear(weight, np.zeros_like(bias)) for weight, bias in layers)
-        products = _integer_products(g, g("Div", x, peaks), *unbiased)
-        return [
-            g("Add", g("Mul", product, peaks), layer.bias)
-            for product, layer in zip(products, layers, strict=True)
-        ]
+            return self.apply(g, x, layer)[0]
+        # One zero level serves all the tokens, so even the finest steps must reach GELU's least.
+        steps = g("Mul", g("ReduceMax", x, [1]), 1 / (255 - _LEVELS_BELOW_ZERO))
+        steps = g("Max", steps, -_GELU_LEAST / _LEVELS_BELOW_ZERO)
+        zero, each = np.uint8(_LEVELS_BELOW_ZERO), g("Reshape", steps, [-1])
+        levels = g("QuantizeLinear", x, each, g("Expand", zero, g("Shape", each)), axis=0)
+        product = _product(g, levels, 1.0, zero, layer.weight, np.zeros_like(layer.bias))
+        return g("Add", g("Mul", product, steps), layer.bias)
 
 
 Precision = Float32 | Int8
 
 
-def _integer_products(g: Graph, x: str, *layers: Linear) -> list[str]:
-    levels, step, zero = g.several(3, "DynamicQuantizeLinear", x)
-    outputs = []
-    for weight, bias in layers:
-        # Only ±64: AVX2 adds pairs of products in 16 bits, which ±127 would saturate.
-        steps = np.abs(weight).max(axis=1) / 64 + 1e-12
-        rounded = np.rint(weight.T / steps).astype(np.int8)
-        outputs.append(g("MatMulIntegerToFloat", levels, rounded, step, steps, zero, "", bias))
-    return outputs
+def _product(g: Graph, levels: str, step: Any, zero: Any, weight: Array, bias: Array) -> str:
+    # Only ±64: AVX2 adds pairs of products in 16 bits, which ±127 would saturate.
+    steps = np.abs(weight).max(axis=1) / 64 + 1e-12
+    rounded = np.rint(weight.T / steps).astype(np.int8)
+    return g("MatMulIntegerToFloat", levels, rounded, step, steps, zero, "", bias)

@@ -163,8 +163,10 @@ class Encoder:
         pixel_mean: Taken from red, green and blue, once they run from 0 to 1.
         pixel_deviation: What they are then divided by.
         schedules: A schedule for each of `DETAILS`.
-        scale_each_token: Whether each token is rounded to int8 on a scale of its own. It costs
-            time, but a model with a few very large tokens would lose all the others without it.
+        scale_each_token: Whether each token in an MLP is rounded to int8 on a scale of its own. It
+            costs time, but a model with a few very large tokens would lose the others without it.
+        repack_late: Whether its weights are repacked only once it has run a few times, which
+            spares a lone query that wait. Its graph is then written to give the same either way.
         alternative: What a user who cannot get the weights may do instead.
         text: Its text tower, if it has one.
     """
@@ -179,6 +181,7 @@ class Encoder:
     pixel_deviation: tuple[float, float, float]
     schedules: Mapping[str, Schedule]
     scale_each_token: bool = False
+    repack_late: bool = False
     alternative: str | None = None
     text: TextTower | None = None
 
@@ -263,8 +266,10 @@ SIGLIP2 = Encoder(
     ),
     pixel_mean=(0.5, 0.5, 0.5),
     pixel_deviation=(0.5, 0.5, 0.5),
+    # Words need every token and layer: merging away a seventh of the work costs 0.03 of R@1.
     schedules={"fast": Schedule(9), "normal": Schedule(10), "high": Schedule(14)},
     scale_each_token=True,
+    repack_late=True,
     alternative="use --no-words",
     text=TextTower(
         tokenizer=PublishedFile(

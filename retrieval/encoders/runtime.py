@@ -98,4 +98,4 @@ def _is_damaged(path: Path) -> bool:
 
 @cache
 def _session(encoder: Encoder, detail: str) -> Session:
-    return Session(prepare(encoder, detail))
+    return Session(prepare(encoder, detail), encoder.repack_late)

@@ -1,5 +1,6 @@
 """Running a graph in ONNX Runtime, one picture at a time, so that no other affects the result."""
 
+import itertools
 import math
 import os
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from nearpix.retrieval.sources.decoding import Picture
 
 INPUT = "pixels"
 TEXT_OUTPUT = "vector"
+_RUNS_BEFORE_REPACKING = 2  # Enough for a query, or a comparison.
 
 
 class Tokens(NamedTuple):
@@ -61,10 +63,12 @@ class Session:
 
     Args:
         graph: What `transformer.write` gave, or the file in which it is kept.
+        repack_late: As in `Encoder`.
     """
 
-    def __init__(self, graph: Path | bytes) -> None:
-        self._loaded = load(graph)
+    def __init__(self, graph: Path | bytes, repack_late: bool = False) -> None:
+        self._graph, self._repack_late, self._runs = graph, repack_late, itertools.count()
+        self._loaded = load(graph, repack=not repack_late)
         patches, patch_bytes = self._loaded.get_inputs()[0].shape
         self._side, self._patch = math.isqrt(patches), math.isqrt(patch_bytes // 3)
         self.outputs: list[str] = [output.name for output in self._loaded.get_outputs()]
@@ -76,6 +80,8 @@ class Session:
 
     def run(self, picture: Picture, outputs: Sequence[str]) -> list[Array]:
         """The named `outputs` for the whole `picture`, squeezed to a square."""
+        if self._repack_late and next(self._runs) == _RUNS_BEFORE_REPACKING:
+            self._loaded = load(self._graph)
         side, patch = self._side, self._patch
         square = picture.resized((side * patch, side * patch))
         patches = square.reshape(side, patch, side, patch * 3).swapaxes(1, 2).reshape(side**2, -1)

@@ -95,7 +95,11 @@ class _VisionTower(Layers):
         weight = weight.transpose(0, 2, 3, 1) / self.encoder.pixel_deviation
         offset = places + bias - (weight * self.encoder.pixel_mean).sum(axis=(1, 2, 3))
         pixels = g("Cast", INPUT, to=TensorProto.FLOAT)
-        x = g("Gemm", pixels, weight.reshape(width, -1).T / 255, offset)
+        layer = Linear(weight.reshape(width, -1) / 255, offset)
+        if self.encoder.repack_late:
+            (x,) = Float32().apply(g, pixels, layer)
+        else:
+            x = g("Gemm", pixels, layer.weight.T, layer.bias)
         if isinstance(self.names.summary, PoolingNames):
             return x
         class_token = self.weights[self.names.summary].reshape(1, width) + table[:1]
