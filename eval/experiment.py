@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from loky import cpu_count
+
 from nearpix.eval import comparisons, datasets, own_models, protocols, rivals, scoring, systems
 from nearpix.eval.datasets import Dataset
 from nearpix.eval.described import Work, described
@@ -20,6 +22,7 @@ from nearpix.retrieval.search.queries import Options, check_threshold
 from nearpix.retrieval.settings import Settings
 
 THRESHOLD = 0.6
+_MOST_THREADS = 4  # About half of a search holds Python's lock.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,11 +138,11 @@ def evaluate(
             for way in ("without", "with")
         ]
     total = len(all_systems) * sum(len(trial.topics) for trial in experiment.trials)
-    done = itertools.count(1)
+    done, threads = itertools.count(1), work.workers or min(cpu_count(), _MOST_THREADS)
     threshold = next(t for t in (plan.threshold, protocol.threshold, THRESHOLD) if t is not None)
     for system in all_systems:
         scores = Scores(system, data, protocol, threshold, plan.seed)
-        scoring.score(scores, experiment.trials, lambda: work.progress(next(done), total))
+        scoring.score(scores, experiment.trials, lambda: work.progress(next(done), total), threads)
         experiment.scores.append(scores)
     return experiment
 

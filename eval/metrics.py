@@ -3,6 +3,7 @@
 `relevant` says of each image in a full ranking, from the best down, whether it is a right answer.
 """
 
+import threading
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -96,12 +97,14 @@ class Tally:
     """How many results, and how many right ones, lie at each step of nearness."""
 
     counts: Array = field(default_factory=lambda: np.zeros((2, THRESHOLD_STEPS + 1), int))
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, nearness: Array, relevant: Array) -> None:
         """Count the results of one query."""
         steps = (nearness.astype(float) * THRESHOLD_STEPS).astype(int)
         for row, some in zip(self.counts, (steps, steps[relevant]), strict=True):
-            row += np.bincount(some, minlength=len(row))
+            with self._lock:
+                row += np.bincount(some, minlength=len(row))
 
     def best_threshold(self) -> dict[str, float]:
         """The least nearness that gives the highest F1. Unlike measures compare by that."""

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from nearpix.eval import metrics
 from nearpix.eval.datasets import Dataset, Topic
@@ -14,6 +17,7 @@ from nearpix.eval.systems import Asked, System, gallery_example
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.measures import probe_sets
+from nearpix.retrieval.measures.plugins import is_plugin
 from nearpix.retrieval.search.gallery import Gallery, RowSource
 
 KEPT_RANKS = 1000
@@ -98,36 +102,37 @@ class Scores:
         }
 
 
-def score(scores: Scores, trials: Sequence[Trial], advance: Callable[[], None]) -> Scores:
+def score(
+    scores: Scores, trials: Sequence[Trial], advance: Callable[[], None], threads: int = 1
+) -> Scores:
     """Fill in `scores`. A query with no right answer in the index is passed over."""
     system = scores.system
     probes = system.comparison.probes
     slow = bool(probes.names or probes.compute) and system.options.measure is not None
     share = (SAMPLED_PATCH_QUERIES if slow else SAMPLED_QUERIES) / len(trials)
+    # A user's function may not expect to run twice at once.
+    threads = 1 if probes.fingerprint or is_plugin(system.options.measure or "") else threads
     for number, trial in enumerate(trials):
-        gallery, step = system.index(trial.indexed), max(1, round(len(trial.topics) / share))
-        sampled = []
-        for place, topic in enumerate(trial.topics):
-            asked = system.ask(gallery, topic, trial.file_of(topic.image))
-            _answer(scores, number, trial, topic, gallery, asked)
-            if place % step == 0:
-                sampled.append(asked)
-            advance()
-        _sample(scores, sampled)
+        gallery = system.index(trial.indexed)
+        answer = partial(_answer, scores, number, trial, gallery)
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+            # The first runs alone, so that each model is loaded, and each set is read, just once.
+            for some in (trial.topics[:1], trial.topics[1:]):
+                for found in pool.map(answer, some):
+                    scores.answers += [found] if found else []
+                    advance()
+        sampled = trial.topics[:: max(1, round(len(trial.topics) / share))]
+        _sample(scores, [system.ask(gallery, t, trial.file_of(t.image)) for t in sampled])
     if not scores.answers:
         raise NearpixError("no class has two images, so no query has a right answer")
     return scores
 
 
 def _answer(
-    scores: Scores,
-    number: int,
-    trial: Trial,
-    topic: Topic,
-    gallery: Gallery[RowSource],
-    asked: Asked,
-) -> None:
+    scores: Scores, number: int, trial: Trial, gallery: Gallery[RowSource], topic: Topic
+) -> Answer | None:
     system, protocol = scores.system, scores.protocol
+    asked = system.ask(gallery, topic, trial.file_of(topic.image))
     options = replace(system.options, top=len(trial.indexed), include_self=protocol.counts_query)
     ranking = asked.ranking(system.comparison, options)
     files = ranking.files[: protocol.marks]
@@ -140,9 +145,9 @@ def _answer(
     ranked, nearness = trial.indexed[ranking.files[counted]], ranking.nearness[counted]
     relevant, near = np.isin(ranked, topic.right), nearness >= scores.threshold
     if not relevant.any():
-        return
+        return None
     scores.tally.add(nearness, relevant)
-    answer = Answer(
+    return Answer(
         trial=number,
         topic=topic,
         relevant=int(relevant.sum()),
@@ -156,7 +161,6 @@ def _answer(
         nearness=nearness[:KEPT_RANKS].astype(np.float32),
         marked=marked,
     )
-    scores.answers.append(answer)
 
 
 def _sample(scores: Scores, queries: list[Asked]) -> None:

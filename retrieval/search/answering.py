@@ -1,7 +1,8 @@
 """From a `Query` to its answer in an index: which gallery, which examples, and which steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -40,10 +41,11 @@ def prepare(
     good += [identify(images, image) for image in query.also]
     bad = [identify(images, image).example for image in query.unlike]
     mask = mask_of(images, query)
-    if good and (vector is None or query.image is not None) and uses_geometry(query, comparison):
-        verify = verifier(galleries, images, good[0])
-    if good and good[0].example.row is None and comparison.probes.space:
-        _describe_at_once(good[0], gallery.space.descriptors + ("keypoints",) * bool(verify))
+    is_new = good and good[0].example.row is None and comparison.probes.space
+    with _describing(good[0], gallery.space.descriptors) if is_new else nullcontext():
+        by_image = good and (vector is None or query.image is not None)
+        if by_image and uses_geometry(query, comparison):
+            verify = verifier(galleries, images, good[0])
     examples = [one.example for one in good]
     if vector is not None:
         examples.insert(int(query.image is not None), raw_vectors.example(vector, gallery))
@@ -64,10 +66,13 @@ def prepare(
     return images, best
 
 
-def _describe_at_once(image: Identified, descriptors: tuple[str, ...]) -> None:
-    """Each model runs on one core, and neither they nor OpenCV hold Python's lock."""
+@contextmanager
+def _describing(image: Identified, descriptors: tuple[str, ...]) -> Iterator[None]:
+    """Run each model on a core of its own meanwhile. The last one is the largest, so it leads."""
     with ThreadPoolExecutor(len(descriptors)) as threads:
-        list(threads.map(image.example.read, descriptors))
+        described = threads.map(image.example.read, reversed(descriptors))
+        yield
+        list(described)
 
 
 def uses_geometry(options: Options, comparison: Comparison) -> bool:
@@ -83,4 +88,6 @@ def verifier(galleries: Galleries, images: StoredImages, query: Identified) -> r
     """What finds, among `images`, those that show the same object as `query`."""
     from nearpix.retrieval.search import verified
 
+    if query.example.row is None:
+        query.example.read("keypoints")  # Now, while any models are still at work on it.
     return partial(verified.matches, images, galleries.inverted_file(), query)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -64,12 +64,11 @@ def _whole(images: StoredImages, image: AnyImage) -> Identified:
     if data is None and file is not None:
         return stored(int(images.paths.rows[file]), file)
     rows = [] if key is None else np.flatnonzero(images.snapshot.keys == key).tolist()
-    found = (
-        stored(rows[0], file)
-        if rows
-        else Identified.of(Description(load(image, data), images.settings), file)
-    )
-    return replace(found, picture=partial(load, image, data))
+    picture = lru_cache(maxsize=1)(partial(load, image, data))
+    if rows:
+        return replace(stored(rows[0], file), picture=picture)
+    new = Description(picture(decoding.WORKING_PIXELS), images.settings)
+    return Identified(Example.of(new, file), picture)
 
 
 def _file_at(images: StoredImages, path: str) -> int | None:

@@ -60,7 +60,8 @@ def rank(
             rough = words.fit + WEIGHT_BESIDE_WORDS * (snapshot.vectors() @ likeness.target)
             rows = neighbours.highest(rough[None], count, allowed)[0]
         exhausted = len(rows) < count or count >= len(snapshot)
-        rows = np.unique(np.concatenate([rows, certain, reached[:count]]))
+        # Asked for no index, `unique` would spend 15 ms on importing masked arrays.
+        rows, _ = np.unique(np.concatenate([rows, certain, reached[:count]]), return_index=True)
         nearness, scores, doubted = likeness.of(rows)
         if verify is not None:
             strength = np.zeros(len(rows))
