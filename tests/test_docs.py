@@ -1,4 +1,4 @@
-"""The manual covers every command, and its examples run."""
+"""The manual covers every command and option, and its examples run."""
 
 import re
 import shlex
@@ -8,9 +8,10 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
+import typer
 from support import sql
 
-from nearpix.cli.main import COMMANDS
+from nearpix.cli.main import COMMANDS, application
 from nearpix.retrieval import Archive
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.measures import MEASURES
@@ -46,6 +47,44 @@ def test_a_command_has_a_heading_and_an_example(command, cli):
     assert f"Example: nearpix {command}" in cli(command, "--help").out
 
 
+def section(name, heading):
+    """The text under the heading that has this word in it."""
+    return re.search(rf"^## [^\n]*\b{heading}\b.*?(?=^## |\Z)", page(name), re.M | re.S)[0]
+
+
+def second_column(text, header):
+    """Each option in the first column of the tables with this header, and the cell beside it."""
+    tables = "".join(re.findall(rf"^\| Option \| {header} \|.*\n((?:\|.*\n)+)", text, re.M))
+    rows = re.findall(r"^\| (.*?) \| *(.*?) *\|", tables, re.M)
+    return {name: cell for first, cell in rows for name in re.findall(r"`(--[\w-]+)", first)}
+
+
+def options(command):
+    parser = typer.main.get_command(application([command])).commands[command]
+    return [option for option in parser.params if option.opts[0].startswith("--")]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_option_is_documented_with_its_default(command):
+    text = section("commands.md", command)
+    defaults = second_column(section("commands.md", "share") + text, "Default")
+    if "metadata.md#filters" in text:
+        defaults |= dict.fromkeys(second_column(page("metadata.md"), "Keeps"), "None")
+    for option in options(command):
+        for name in (option.opts[0], *option.secondary_opts):
+            assert defaults.get(name), f"docs/commands.md gives no default for {command} {name}"
+        if option.default is not None and not isinstance(option.default, bool):
+            assert defaults[option.opts[0]].strip("`") == str(option.default)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_documented_option_exists(command):
+    text = section("commands.md", command)
+    sharing = re.findall(r"\w+", text.partition("\n")[0])
+    real = {name for c in sharing for o in options(c) for name in (*o.opts, *o.secondary_opts)}
+    assert second_column(text, "Default").keys() <= real
+
+
 def test_the_overview_cuts_no_description_short(cli):
     assert "...\n" not in cli("--help").out.partition("Commands:")[2]
 
@@ -57,26 +96,32 @@ def test_every_name_is_documented():
     ] == []
 
 
+def anchors(file):
+    headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for file in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", file.read_text("utf-8")):
-            assert (file.parent / target).exists(), (file.name, target)
+    broken = []
+    for file in (*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")):
+        links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", file.read_text("utf-8"))
+        for name, anchor in links:
+            target = file.parent / name if name else file
+            anchor = "" if target.name == "benchmarks.md" else anchor
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{file.name}: {name}#{anchor}")
+    assert broken == []
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "getting-started.md",
-        "commands.md",
-        "evaluation.md",
-        "metadata.md",
-        "duplicates.md",
-        "segmenting.md",
-    ],
-)
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    pages = [file.relative_to(ROOT).as_posix() for file in (ROOT / "docs").rglob("*.md")]
+    assert [name for name in pages if f"]({name})" not in readme] == []
+
+
+@pytest.mark.parametrize("name", ["commands.md", "evaluation.md", "metadata.md", "segmenting.md"])
 def test_the_shell_examples(desk, cli, name):
-    if name in ("metadata.md", "duplicates.md"):
-        shutil.copy("a.jpg", "photos/again.jpg")
+    if name == "metadata.md":
         Archive().ingest("photos", probes="classic")
     for line in "".join(blocks(name, "sh")).splitlines():
         run = cli(*shlex.split(line)[1:])
