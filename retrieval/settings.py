@@ -52,7 +52,7 @@ class Settings:
         if detail not in (None, *DETAILS):
             raise UsageError(f"unknown detail {detail!r}; use one of: {', '.join(DETAILS)}")
         if method is not None:
-            segmenters.find(method)
+            segmenters.check_for_index(method)
         if (probes, method) == ("classic", "learned"):
             raise UsageError(
                 "--method learned needs the model, which --probes classic does without"

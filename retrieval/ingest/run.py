@@ -139,7 +139,7 @@ class Ingest:
         """Describe with `count` local workers, or on a `cluster`."""
         plan, caches = self.plan, Caches(self.catalogue)
         if not (plan.mounts or plan.gone):  # Every root failed.
-            return replace(self.report, ignored=plan.sorter.ignored())
+            return replace(self.report, ignored=plan.admission.ignored())
         self.own.keep_graphs(self.catalogue.folder)
         if plan.to_read:
             graphs = {m.sha256: own_graph.kept(m) for m in self.settings.own if m.kind == "encoder"}
@@ -217,7 +217,7 @@ class Ingest:
 
     def _file(self, found: Found, content: int) -> File:
         old = self.known.get(found[0])
-        sidecars = self.plan.sorter.sidecars.of(found[0], old.sidecars if old else None)
+        sidecars = self.plan.admission.sidecars.of(found[0], old.sidecars if old else None)
         return File(*found, content, sidecars=sidecars)
 
     def _store(self, sha256: str, described: Described) -> None:
@@ -253,8 +253,8 @@ class Ingest:
             self.report.added += 1
 
     def _finish_report(self) -> None:
-        self.report.ignored = self.plan.sorter.ignored()
-        self.report.notes |= self.plan.sorter.sidecars.problems
+        self.report.ignored = self.plan.admission.ignored()
+        self.report.notes |= self.plan.admission.sidecars.problems
         for file in self.gone.values():
             if file.content is None:
                 self.batch.dropped_files.append(file.path)

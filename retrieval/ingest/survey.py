@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from nearpix.index.paths import as_prefix, lies_in
 from nearpix.index.records import File, Scope
-from nearpix.retrieval.ingest.sorting import Sorter
+from nearpix.retrieval.ingest.admission import Admission
 from nearpix.retrieval.sources.items import READER_VERSION
 from nearpix.retrieval.sources.walk import Found, Walk
 
@@ -17,7 +17,7 @@ FORGOTTEN = "it was forgotten; to index it again, name it: nearpix ingest FOLDER
 
 @dataclass
 class Survey:
-    sorter: Sorter
+    admission: Admission
     unchanged: int = 0
     restated: list[File] = field(default_factory=list)
     """The files that are as they were, but whose sidecars are not."""
@@ -42,12 +42,12 @@ def survey(
     A file belongs to the innermost root that holds it, so each is met once. One file of each
     `incomplete` content is to be read even if it has not changed.
     """
-    result, incomplete = Survey(Sorter(known, incomplete)), set(incomplete)
+    result, incomplete = Survey(Admission(known, incomplete)), set(incomplete)
     for root in roots:
         others = [other for other in scope.roots if other != root]
         prefix, inner = as_prefix(root), tuple(as_prefix(o) for o in others if lies_in(o, root))
         own = {p: f for p, f in known.items() if p.startswith(prefix) and not p.startswith(inner)}
-        walk = Walk(root, [*others, index], scope, result.sorter.reads)
+        walk = Walk(root, [*others, index], scope, result.admission.reads)
         _survey_root(walk, own, incomplete, result)
     return result
 
@@ -126,14 +126,14 @@ def _sort_out(files: list[tuple[Found, File | None]], incomplete: set[int], resu
             incomplete.remove(file.content)
             result.to_read.append(found)
         elif file.missing:
-            sidecars = result.sorter.sidecars.of(file.path, file.sidecars)
+            sidecars = result.admission.sidecars.of(file.path, file.sidecars)
             result.returned.append(file._replace(missing=False, sidecars=sidecars))
         else:
             _keep([file], result)
 
 
 def _keep(files: list[File], result: Survey) -> None:
-    sidecars = result.sorter.sidecars
+    sidecars = result.admission.sidecars
     for file in files:
         said = sidecars.of(file.path, file.sidecars) if sidecars.folders else None
         if said == file.sidecars:

@@ -17,7 +17,7 @@ _READ, _SIDECARS, _COMPANIONS = (
 )
 
 
-class Sorter:
+class Admission:
     """A file is read if its suffix says so, or else if its first bytes show an image.
 
     `known` are the catalogue's files, and `incomplete` the contents that are to be read again.
