@@ -2,15 +2,12 @@
 
 import os
 import shutil
-from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from nearpix.index import database, facts, files, locks, migrations, schema, writes
+from nearpix.index import database, facts, files, locks, migrations, reads, schema, writes
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import (
@@ -32,9 +29,6 @@ if TYPE_CHECKING:
 FILE_NAME = "catalogue.duckdb"
 CACHE_FOLDER = "search-cache"
 ENCODERS_FOLDER = "own-encoders"
-_KEY = "xor(('0x' || sha256[:16])::UBIGINT, (items.id - content)::UBIGINT)"
-_ITEMS = "items JOIN contents ON content = contents.id"
-_PRESENT_FILES = "files WHERE image IS NOT NULL AND NOT missing"
 
 
 class Catalogue:
@@ -67,43 +61,30 @@ class Catalogue:
         """Whether it has an earlier format, which can be read but must `migrate` to be written."""
         return self.header().format < schema.FORMAT
 
-    def listing(self, descriptors: Sequence[str]) -> tuple[Header, Listing, int]:
-        """What a search can return that has these descriptors, and how many files do not."""
+    def listing(
+        self, descriptors: Sequence[str], *, with_files: bool = True
+    ) -> tuple[Header, Listing, int]:
+        """What a search can return that has these descriptors, and how many files do not.
+
+        Without its files, a listing takes a third of the time.
+        """
         with self._visit() as db:
-            stored = schema.descriptor_names(db)
-            described = " AND ".join(
-                f"items.id IN (SELECT item FROM {schema.descriptions_table(name)})"
-                if name in stored
-                else "false"
-                for name in descriptors
-            )
-            items = _columns(
-                db,
-                f"""SELECT items.id, content, {_KEY} AS key, {facts.OF_ITEMS} FROM {_ITEMS}
-                WHERE content IN (SELECT image FROM {_PRESENT_FILES}) AND {described} ORDER BY 1""",
-            )
-            found = _columns(
-                db, f"SELECT path_bytes, image, {facts.OF_FILES} FROM ({facts.VIEW}) ORDER BY 1"
-            )
-            header = self._header(db)
-        listed = np.isin(found["image"], items["id"])
-        found = {name: values[listed] for name, values in found.items()}
-        ids, keys, contents = map(items.pop, ("id", "key", "content"))
-        paths = list(map(bytes, found.pop("path_bytes")))
-        listing = Listing(ids, keys, contents, paths, found.pop("image"), items, found)
-        return header, listing, len(listed) - len(paths)
+            return self._header(db), *reads.listing(db, descriptors, with_files)
 
     def paths_where(self, condition: str) -> set[bytes]:
         """The present files that meet a user's SQL condition on the view `facts`."""
         with self._visit() as db:
             return facts.paths_where(db, condition)
 
-    def files(self) -> dict[bytes, File]:
-        """Every file, the missing and the refused too, by its path."""
+    def files(
+        self, under: Sequence[bytes] | None = None, *, or_missing: bool = False
+    ) -> dict[bytes, File]:
+        """Every file, the missing and the refused too, by its path.
+
+        With `under`, only those below these folders, and with `or_missing` all the missing too.
+        """
         with self._visit() as db:
-            cursor = db.execute("FROM files")
-            batches = iter(lambda: cursor.fetchmany(8192), [])
-            return {row[0]: File._make(row) for batch in batches for row in batch}
+            return reads.files(db, under, or_missing)
 
     def content_ids(self) -> dict[str, int]:
         """Each content's id, by its SHA-256."""
@@ -111,7 +92,7 @@ class Catalogue:
 
     def keys_except(self, contents: Container[int | None]) -> list[int]:
         """The keys, as in a `Listing`, of the items of all contents but these."""
-        rows = self._select(f"SELECT content, {_KEY} FROM {_ITEMS}")
+        rows = self._select(f"SELECT content, {reads.KEY} FROM {reads.ITEMS}")
         return [key for content, key in rows if content not in contents]
 
     def file_facts(self) -> dict[bytes, tuple[int, str, int, int, int]]:
@@ -128,33 +109,19 @@ class Catalogue:
 
     def lacks(self, wanted: Sequence[DescriptorVersion], reader: int) -> dict[int, Lack]:
         """By content, what is not described as `wanted`. One from an older `reader` lacks all."""
-        lacking: dict[int, set[str]] = defaultdict(set)
-        items: dict[int, list[int]] = defaultdict(list)
         with self._visit() as db:
-            numbers = schema.descriptor_ids(db)
-            for descriptor in wanted:
-                query = "SELECT id FROM contents"
-                if descriptor in numbers:
-                    query += f""" WHERE reader < {reader} UNION SELECT content FROM items
-                        ANTI JOIN {schema.descriptions_table(descriptor.name)}
-                        ON item = id AND descriptor = {numbers[descriptor]}"""
-                for (content,) in db.execute(query).fetchall():
-                    lacking[content].add(descriptor.name)
-            if lacking:
-                for item, content in db.execute("SELECT id, content FROM items").fetchall():
-                    items[content].append(item)
-        return {c: Lack(frozenset(names), sorted(items[c])) for c, names in lacking.items()}
+            return reads.lacks(db, wanted, reader)
 
     def read(self, descriptor: str, ids: Array) -> list[bytes]:
         """One descriptor's bytes for each of these items, in their order."""
         with self._visit() as db:
-            return _descriptions(db, descriptor, ids)
+            return reads.descriptions(db, descriptor, ids)
 
     def read_items(self, ids: Array, descriptors: Sequence[str] = ()) -> list[tuple[Any, ...]]:
         """For each of these ids, its `Item` and then its bytes of each descriptor."""
         with self._visit() as db:
-            items = map(Item._make, _rows(db, "items", "id", "*", ids))
-            described = (_descriptions(db, name, ids) for name in descriptors)
+            items = map(Item._make, reads.rows(db, "items", "id", "*", ids))
+            described = (reads.descriptions(db, name, ids) for name in descriptors)
             return list(zip(items, *described, strict=True))
 
     def files_of_size(self, size: int) -> list[tuple[bytes, int, str]]:
@@ -289,34 +256,3 @@ class Catalogue:
             raise NearpixError(
                 f"the table meta in {self.path} is damaged; restore the index from a backup"
             ) from error
-
-
-def _columns(db: "Connection", query: str) -> dict[str, Array]:
-    return {name: np.asarray(values) for name, values in db.sql(query).fetchnumpy().items()}
-
-
-def _descriptions(db: "Connection", descriptor: str, ids: Array) -> list[bytes]:
-    table = schema.descriptions_table(descriptor)
-    found = [data for _, data in _rows(db, table, "item", "item, data", ids)]
-    if unfinished := [at for at, data in enumerate(found) if len(data) == schema.PIECE_BYTES]:
-        rests = _descriptions(db, descriptor, ids[unfinished].astype(np.int64) + schema.PIECE_STEP)
-        for at, rest in zip(unfinished, rests, strict=True):
-            found[at] += rest
-    return found
-
-
-def _rows(
-    db: "Connection", table: str, key: str, columns: str, ids: Array
-) -> list[tuple[Any, ...]]:
-    """The rows with these keys, in their order. The key is the first of `columns`."""
-    if not len(ids):
-        return []
-    low, high = int(ids.min()), int(ids.max())
-    dense = high - low < 2 * len(ids)
-    where = f"BETWEEN {low} AND {high}" if dense else f"IN ({','.join(map(str, ids.tolist()))})"
-    rows = db.execute(f"SELECT {columns} FROM {table} WHERE {key} {where}").fetchall()
-    found = {row[0]: row for row in rows}
-    try:
-        return [found[item] for item in ids.tolist()]
-    except KeyError:
-        raise NearpixError("the index changed during this search; try again") from None

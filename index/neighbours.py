@@ -14,6 +14,8 @@ SEARCH_EFFORT = 96
 # Among up to this many vectors, scanning for each one's neighbours is about as quick as a graph.
 SCAN_ROWS = 20_000
 _SCAN_CELLS = 1 << 23
+# Redoing the changes to this share of a graph takes about as long as loading it.
+UNSAVED_SHARE = 0.002
 
 
 def scan(vectors: Array, queries: Array, count: int, allowed: Array | None = None) -> Array:
@@ -49,6 +51,8 @@ class Graph:
 
     It is saved as its pickled state, in a snapshot's checked arrays. hnswlib's own file reports no
     failed write, crashes when it is damaged, and on Windows needs a path in ASCII.
+
+    A few changes do not merit writing it all again. Their ids are saved, and loading redoes them.
     """
 
     def __init__(self, vectors: Array, ids: Array, saved: Snapshot | None = None) -> None:
@@ -56,6 +60,9 @@ class Graph:
         import hnswlib
 
         self._vectors, self._ids, self._rows = vectors, ids, rows_by_id(ids)
+        self._is_saved = saved is not None
+        self._added: set[int] = set()
+        self._removed: set[int] = set()
         if saved is None:
             self._index = hnswlib.Index("ip", vectors.shape[1])
             self._index.init_index(1, M=LINKS, ef_construction=BUILD_EFFORT)
@@ -64,17 +71,24 @@ class Graph:
             arrays = {key: saved[f"graph-{key}"] for key in state.pop("arrays")}
             self._index = hnswlib.Index(state | arrays)
             self._index.set_num_threads(hnswlib.Index("ip", 1).num_threads)  # This machine's.
+            if "graph-added" in saved.entries:
+                self._redo(saved["graph-added"], saved["graph-removed"])
         self._index.set_ef(SEARCH_EFFORT)
 
     def add(self, start: int = 0) -> None:
         """Take in the vectors from row `start` on."""
-        if start < len(self._ids):
-            self._index.resize_index(self._index.get_current_count() + len(self._ids) - start)
-            self._index.add_items(self._vectors[start:], self._ids[start:])
+        self._insert(slice(start, None))
+        if self._is_saved:
+            self._added.update(self._ids[start:].tolist())
 
     def remove(self, ids: Array) -> None:
+        """Drop these ids of the saved graph, which its own no longer include."""
         for label in ids.tolist():
-            self._index.mark_deleted(label)
+            if label in self._added:
+                self._added.remove(label)
+            else:
+                self._index.mark_deleted(label)
+                self._removed.add(label)
 
     def tune_for_queries(self) -> None:
         """A query may lie far from every image, and then takes a wider search than they do."""
@@ -89,9 +103,29 @@ class Graph:
         return np.asarray(self._rows[labels], np.int64)
 
     def save(self, draft: Draft) -> None:
+        """Into a draft that is based on the `saved` snapshot, if there was one."""
+        unsaved = {"graph-added": self._added, "graph-removed": self._removed}
+        if self._is_saved and sum(map(len, unsaved.values())) <= UNSAVED_SHARE * len(self._ids):
+            for name, ids in unsaved.items():
+                draft.put(name, np.array(sorted(ids), np.int64))
+            return
+        for name in unsaved:
+            draft.remove(name)
         state: dict[str, Any] = self._index.__getstate__()[0]
         arrays = [key for key, value in state.items() if isinstance(value, np.ndarray)]
         for key in arrays:
             draft.put(f"graph-{key}", state.pop(key))
         text = json.dumps(state | {"arrays": arrays})
         draft.put("graph", np.frombuffer(text.encode(), np.uint8))
+
+    def _redo(self, added: Array, removed: Array) -> None:
+        """An id in both was removed, and has come back."""
+        self.remove(removed)
+        self._added.update(added.tolist())
+        # With one thread, every process that loads it gets the same graph.
+        self._insert(np.flatnonzero(np.isin(self._ids, added)), threads=1)
+
+    def _insert(self, rows: slice | Array, threads: int = -1) -> None:
+        if len(ids := self._ids[rows]):
+            self._index.resize_index(self._index.get_current_count() + len(ids))
+            self._index.add_items(self._vectors[rows], ids, threads)

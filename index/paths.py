@@ -24,6 +24,12 @@ def as_prefix(folder: bytes) -> bytes:
     return folder.rstrip(SEPARATOR) + SEPARATOR
 
 
+def bounds(folder: bytes) -> tuple[bytes, bytes]:
+    """The paths below `folder` are those that sort from the first of these to before the second."""
+    prefix = as_prefix(folder)
+    return prefix, prefix[:-1] + bytes([prefix[-1] + 1])
+
+
 def lies_in(path: bytes, folder: bytes) -> bool:
     """Whether `path` is `folder`, or below it."""
     return as_prefix(path).startswith(as_prefix(folder))
@@ -74,8 +80,7 @@ class PathTable:
 
     def under(self, folder: bytes) -> range:
         """The files below a folder, which sorting has put side by side."""
-        prefix = as_prefix(folder)
-        beyond = prefix[:-1] + bytes([prefix[-1] + 1])
+        prefix, beyond = bounds(folder)
         return range(bisect_left(self, prefix), bisect_left(self, beyond))
 
     def files_of(self, rows: Array) -> tuple[Array, Array]:

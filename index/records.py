@@ -130,6 +130,8 @@ class Change:
     labels: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     """For each label, the items that now have it, with their scores."""
     dropped_files: list[bytes] = field(default_factory=list)
+    moved: tuple[bytes, bytes] | None = None
+    """A folder's old path and its new. Its files follow, after `dropped_files` have gone."""
     dropped_descriptors: list[str] = field(default_factory=list)
     scope: Scope | None = None
     settings: Mapping[str, Any] | None = None

@@ -9,6 +9,7 @@ first read, so a search pays only for what it touches.
 import json
 import math
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from nearpix.index.errors import NearpixError
 MANIFEST = "manifest.json"
 BLOCK_BYTES = 1 << 16
 _CHECKSUM_BYTES = 8
+QUICKLY_CHECKED_BYTES = 256 << 20
 
 
 class DamagedSnapshotError(NearpixError):
@@ -116,9 +118,26 @@ class Snapshot:
         return self._arrays[name].take(rows)
 
     def is_intact(self) -> bool:
+        return self._are_intact(self.entries)
+
+    def seems_intact(self) -> bool:
+        """As `is_intact`, but of a large snapshot it reads only what was written to since.
+
+        Damage that leaves a file's time alone is then found by whoever first reads that block.
+        """
+        if sum(entry.bytes for entry in self.entries.values()) <= QUICKLY_CHECKED_BYTES:
+            return self.is_intact()
+        published = (self.folder / MANIFEST).stat().st_mtime_ns
+        return self._are_intact(
+            name
+            for name, entry in self.entries.items()
+            if (self.folder / entry.file).stat().st_mtime_ns > published
+        )
+
+    def _are_intact(self, names: Iterable[str]) -> bool:
         try:
-            for array in self._arrays.values():
-                array.whole()
+            for name in names:
+                self._arrays[name].whole()
         except DamagedSnapshotError:
             return False
         return True

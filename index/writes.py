@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from nearpix.index import database, schema
+from nearpix.index.paths import as_prefix, bounds
 from nearpix.index.records import Change, Scope
 
 if TYPE_CHECKING:
@@ -17,7 +18,14 @@ def apply(db: "Connection", change: Change) -> None:
     db.begin()
     meta = schema.read_meta(db)
     revisions, first_new = meta["revisions"], meta["next_id"]
-    database.delete(db, "files", "path", [f.path for f in change.files] + change.dropped_files)
+    database.delete(db, "files", "path", change.dropped_files)
+    if change.moved:
+        (old, beyond), new = bounds(change.moved[0]), as_prefix(change.moved[1])
+        db.execute(
+            "UPDATE files SET path = ? || path[?:] WHERE path >= ? AND path < ?",
+            [new, len(old) + 1, old, beyond],
+        )
+    database.delete(db, "files", "path", [file.path for file in change.files])
     database.insert(db, "files", change.files)
 
     read_again = [content.id for content in change.contents if content.id < first_new]

@@ -1,14 +1,15 @@
 """Recording that a folder has moved."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import as_prefix, lies_in
 from nearpix.index.records import Change, File
 from nearpix.retrieval import folders
-from nearpix.retrieval.ingest import pipeline
 from nearpix.retrieval.search.caches import Caches
 
 
@@ -17,11 +18,9 @@ def relocate(catalogue: Catalogue, old: str | os.PathLike[str], new: str | os.Pa
 
     A different file at the new path never takes over the old one's descriptions.
     """
-    files, header = catalogue.files(), catalogue.header()
-    scope, target = header.scope, bytes(folders.absolute(new))
+    scope, target = catalogue.header().scope, bytes(folders.absolute(new))
     for source in folders.spellings(old):
-        prefix = as_prefix(source)
-        leaving = [file for path, file in files.items() if path.startswith(prefix)]
+        prefix, leaving = as_prefix(source), catalogue.files([source])
         if leaving or any(lies_in(root, source) for root in scope.roots):
             break
     else:
@@ -33,25 +32,28 @@ def relocate(catalogue: Catalogue, old: str | os.PathLike[str], new: str | os.Pa
         inside = as_prefix(path).startswith(prefix)
         return os.path.normpath(as_prefix(target) + path[len(prefix) :]) if inside else path
 
-    change, confirmed = Change(dropped_files=[file.path for file in leaving]), 0
-    content_ids = catalogue.content_ids()
-    for file in leaving:
-        arrival = file._replace(path=moved(file.path))
-        resident = None if arrival.path.startswith(prefix) else files.get(arrival.path)
-        same = _is_on_disk(arrival, resident, content_ids)
+    change, confirmed = Change(moved=(source, target)), 0
+    residents, new_prefix = catalogue.files([target]), as_prefix(target)
+    content_ids, arrived = cache(catalogue.content_ids), []
+    for file in leaving.values():
+        path = new_prefix + file.path[len(prefix) :]
+        resident = None if path.startswith(prefix) else residents.get(path)
+        same = _holds(path, file, resident, content_ids)
         confirmed += bool(same)
-        if same or resident is None:
+        if resident is not None:
+            change.dropped_files.append(path if same else file.path)
+        elif same is False:
             # Hidden, and with a size that no file has, the next ingest reads what is there.
-            change.files.append(
-                arrival._replace(missing=True, size=-1) if same is False else arrival
-            )
+            change.files.append(file._replace(path=path, missing=True, size=-1))
+        if same or resident is None:
+            arrived.append(path)
     if leaving and not confirmed:
         raise NearpixError(f"none of the files of {os.fspath(old)} is in {os.fspath(new)}")
     roots = set(map(moved, scope.roots))
-    if not any(lies_in(target, root) for root in roots) and not all(
-        file.path.startswith(tuple(map(as_prefix, roots))) for file in change.files
-    ):
-        roots.add(target)
+    if not any(lies_in(target, root) for root in roots):
+        covered = tuple(map(as_prefix, roots))
+        if not all(path.startswith(covered) for path in arrived):
+            roots.add(target)
     change.scope = replace(
         scope,
         roots=sorted(roots),
@@ -68,13 +70,15 @@ def relocate(catalogue: Catalogue, old: str | os.PathLike[str], new: str | os.Pa
     return len(leaving)
 
 
-def _is_on_disk(file: File, resident: File | None, content_ids: dict[str, int]) -> bool | None:
-    """Whether its path holds this very file, or None if it holds nothing.
+def _holds(
+    path: bytes, file: File, resident: File | None, content_ids: Callable[[], dict[str, int]]
+) -> bool | None:
+    """Whether a path holds this very file, or None if it holds nothing.
 
     Equal size and time settle it, as for an ingest, unless the index knows another file there.
     """
     try:
-        status = os.stat(file.path)
+        status = os.stat(path)
     except OSError:
         return None
     if status.st_size != file.size:
@@ -83,4 +87,6 @@ def _is_on_disk(file: File, resident: File | None, content_ids: dict[str, int]) 
         resident is None or resident.content == file.content
     ):
         return True
-    return content_ids.get(pipeline.read(file[:3]).sha256) == file.content
+    from nearpix.retrieval.ingest import pipeline  # Slow to import, and seldom needed.
+
+    return content_ids().get(pipeline.read((path, *file[1:3])).sha256) == file.content

@@ -14,6 +14,7 @@ from nearpix.index.catalogue import Catalogue
 from nearpix.index.errors import NearpixError
 from nearpix.index.paths import lies_in
 from nearpix.index.records import Change, Content, File, Header, Item, Scope, folder_mark
+from nearpix.index.snapshot import Snapshot
 from nearpix.retrieval.description import settings_of, stored_by
 from nearpix.retrieval.encoders import own_graph, runtime
 from nearpix.retrieval.ingest import own_models, pipeline, upkeep, workers
@@ -74,7 +75,6 @@ class Ingest:
         settings = self.own.amended(settings, catalogue.folder)
         self.catalogue, self.settings = catalogue, settings
         self.descriptors = {one.name: one.under(settings) for one in stored_by(settings)}
-        self.known = catalogue.files() if header else {}
         wanted = list(self.descriptors.values())
         self.lacks = catalogue.lacks(wanted, READER_VERSION) if header else {}
         self.next_id = header.next_id if header else 1
@@ -90,6 +90,8 @@ class Ingest:
         if not scope.roots:
             raise NearpixError("the index has no folders yet; name one: nearpix ingest FOLDER")
         roots = [r for r in scope.roots if not folders or any(lies_in(r, f) for f in folders)]
+        # A missing file may turn up in any folder.
+        self.known = catalogue.files(roots, or_missing=True) if header else {}
         self.plan = plan = survey(roots, scope, self.known, self.lacks, bytes(catalogue.folder))
         if only is not None:
             plan.to_read = [found for found in plan.to_read if found[0] in only]
@@ -162,12 +164,13 @@ class Ingest:
         if plan.to_read or self.own.are_any:
             upkeep.trim(self.catalogue)
         self.known, self.content_ids = {}, {}  # Fitting a large archive needs the memory.
-        caches.publish_defaults(verify=True)
+        caches.publish_defaults(verify=Snapshot.seems_intact)
         return self.report
 
     def _expected_paths(self) -> set[bytes]:
         """Those that the index will hold, if every new file can be read."""
-        present = {path for path, file in self.known.items() if file.content and not file.missing}
+        known = self.catalogue.files() if self.catalogue.exists() else {}
+        present = {path for path, file in known.items() if file.content and not file.missing}
         present |= {file.path for file in self.plan.returned}
         return (present | {found[0] for found in self.plan.to_read}) - self.gone.keys()
 

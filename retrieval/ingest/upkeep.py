@@ -74,7 +74,7 @@ def check(catalogue: Catalogue) -> Health:
         snapshot = caches.published(name)
         if any(caches.folder.glob(f"{name}/*.bin")) and not (snapshot and snapshot.is_intact()):
             with suppress(OSError):  # A read-only index is searched through a temporary one.
-                caches.publish(name, verify=True)
+                caches.publish(name, verify=Snapshot.is_intact)
                 health.repaired.append(f"the {name} search cache")
     memory = Snapshot.open(caches.folder / DUPLICATES)
     if any(caches.folder.glob(f"{DUPLICATES}/*.bin")) and not (memory and memory.is_intact()):

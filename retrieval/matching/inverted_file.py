@@ -37,9 +37,9 @@ _OWNER = np.dtype([("row", "<u2"), ("x", "u1"), ("y", "u1"), ("size", "u1"), ("a
 def update(draft: Draft, ids: Array, read: Callable[[Array], Sequence[bytes]]) -> None:
     """Make the draft's inverted file hold these images. `read` gives their keypoints."""
     segments = [draft[f"ids{segment}"] for segment in _segments(draft)]
-    new = np.setdiff1d(ids, np.concatenate([ids[:0], *segments]))
+    new = np.sort(ids[~np.isin(ids, np.concatenate([ids[:0], *segments]))])
     if len(segments) > 1 and len(segments[-1]) <= LIGHT_ROWS < len(segments[-1]) + len(new):
-        new = np.union1d(new, np.intersect1d(segments.pop(), ids))
+        new = np.union1d(new, ids[np.isin(ids, segments.pop())])
         for name in ("ids", "signatures", "owners", "buckets"):
             draft.remove(f"{name}{len(segments)}")
     if len(new) > SEGMENT_ROWS / 2:

@@ -4,10 +4,12 @@ import logging
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from nearpix.index import locks
 from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
@@ -24,6 +26,8 @@ from nearpix.retrieval.search.snapshots import LAYOUT_VERSION, Origin
 KEYPOINTS = "keypoints"
 SNAPSHOTS = (*SPACES, KEYPOINTS)
 DUPLICATES = "duplicates"  # What that command remembers. It alone can make it.
+
+Verify = Callable[[Snapshot], bool]
 
 
 class Caches:
@@ -79,15 +83,15 @@ class Caches:
             with suppress(NearpixError, OSError), locks.writing(self.catalogue.folder, 0):
                 self.catalogue.migrate()
 
-    def publish(self, name: str, *, verify: bool = False) -> Snapshot:
-        """Bring a snapshot up to date. With `verify`, check every byte that is kept of the last."""
+    def publish(self, name: str, *, verify: Verify | None = None) -> Snapshot:
+        """Bring a snapshot up to date. Nothing is kept of a last one that fails `verify`."""
         folder = self.folder / name
         self.folder.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
         with locks.holding(folder / "publish.lock"):
             base = self.published(name)
             try:
-                if base and (not verify or base.is_intact()):
+                if base and (verify is None or verify(base)):
                     with suppress(DamagedSnapshotError):
                         return self._renew(name, base)
                 return self._build(name, folder)
@@ -95,7 +99,7 @@ class Caches:
                 sweep(folder, base)  # So that a full disk is no fuller than before.
                 raise
 
-    def publish_defaults(self, *, verify: bool = False) -> None:
+    def publish_defaults(self, *, verify: Verify | None = None) -> None:
         """Bring up to date all that a default search reads, and drop what that has replaced."""
         for space in spaces.defaults(settings_of(self.catalogue.header())):
             if not Origin.read(self.publish(space.name, verify=verify)).lacking:
@@ -143,7 +147,8 @@ class Caches:
         descriptors = SPACES[name].descriptors if name in SPACES else (name,)
         # What is derived from the pixels changes whenever the thumbnail does.
         descriptors = tuple("thumbnail" if one in DERIVED else one for one in descriptors)
-        header, listing, lacking = self.catalogue.listing(descriptors)
+        with_files = name != KEYPOINTS or paths is not None
+        header, listing, lacking = self.catalogue.listing(descriptors, with_files=with_files)
         space = spaces.by_name(settings := settings_of(header)).get(name)
         if space is None and name != KEYPOINTS:
             raise NearpixError("the index changed during this search; try again")
@@ -164,9 +169,11 @@ class Caches:
                     name,
                 )
             return snapshot
+        draft = Draft(folder, base)
+        if base and np.array_equal(base["ids"], listing.ids):  # Only files have changed.
+            return origin.publish(draft)
         from nearpix.retrieval.matching import inverted_file
 
-        draft = Draft(folder, base)
         inverted_file.update(draft, listing.ids, lambda ids: self.catalogue.read(KEYPOINTS, ids))
         draft.put("ids", listing.ids)
         draft.put("keys", listing.keys)

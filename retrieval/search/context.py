@@ -71,11 +71,15 @@ def diffuse(contexts: Array, rows: Array, vectors: Array, links: Links) -> None:
     ours = Links(links.rows[rows], links.cosines[rows])
     own, theirs = shares(ours, links)
     starts = np.arange(len(rows) + 1, dtype=np.int32) * links.rows.shape[1]
-    step = csr_array((theirs.ravel(), ours.rows.ravel(), starts), shape=(len(rows), len(contexts)))
-    moving = slice(None) if len(rows) == len(contexts) else rows
+    # Only these rows and their neighbours take part, so a small change costs little.
+    involved = np.zeros(len(contexts), bool)
+    involved[rows] = involved[ours.rows] = True
+    places, held = involved.cumsum(dtype=np.int32) - 1, np.flatnonzero(involved)
+    step = csr_array((theirs.ravel(), places[ours.rows].ravel(), starts), (len(rows), len(held)))
+    moving = slice(None) if len(rows) == len(held) else places[rows]
     for first in range(0, contexts.shape[1], _COLUMNS):
         columns = slice(first, first + _COLUMNS)
-        state, source = contexts[:, columns].astype(np.float32), own * vectors[rows, columns]
+        state, source = contexts[held, columns].astype(np.float32), own * vectors[rows, columns]
         for _ in range(_ROUNDS):
             state[moving] = source + step @ state
         contexts[rows, columns] = state[moving]

@@ -25,6 +25,8 @@ Read = Callable[[Array, str], Batch]
 
 def kept_links(links: Links, kept: Array) -> Links:
     """The links of the `kept` rows, renumbered. One to a row that has gone leads to −1."""
+    if len(kept) == len(links.rows):
+        return links
     renumbered = np.full(len(links.rows), -1, np.int32)
     renumbered[kept] = np.arange(len(kept))
     return Links(renumbered[links.rows[kept]], links.cosines[kept], links.rule)
@@ -80,9 +82,9 @@ def by_sets(sets: Callable[[Reader], Sets], one: Reader, others: Reader) -> Arra
 
 def contexts(vectors: Array, links: Links, changed: Array, old: Array | None) -> Array:
     """Every row's context. The first rows keep their `old` ones, unless they link to a change."""
-    result = vectors.astype(np.float16)
+    result = vectors[0 if old is None else len(old) :].astype(np.float16)
     if old is not None:
-        result[: len(old)] = old
+        result = np.concatenate([old, result])
         changed = changed | changed[links.rows].any(axis=1)
     if changed.any():
         context.diffuse(result, np.flatnonzero(changed), vectors, links)

@@ -36,8 +36,9 @@ class TaxicabSets(Sets):
 
     @cached_property
     def _periods(self) -> Array:
-        plain = np.zeros(self._padded[0].shape[1], np.float32)
-        return plain if self._given_periods is None else self._given_periods
+        if self._given_periods is not None:  # Then ε is known without loading any part.
+            return self._given_periods
+        return np.zeros(self._padded[0].shape[1], np.float32)
 
     @property
     def epsilon(self) -> float:  # type: ignore[override]
