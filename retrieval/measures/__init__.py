@@ -38,5 +38,6 @@ LIMITED = ("tnm-cliques",)
 
 def nearness(measure: Measure, x: Sets, ys: Sets, epsilon: float | None) -> Array:
     """Apply a measure. What differs from 1 only by float32's rounding is 1."""
-    values = measure(x, ys, x.epsilon if epsilon is None else epsilon).astype(float)
+    epsilon = x.epsilon if epsilon is None else epsilon
+    values = np.concatenate([measure(x, piece, epsilon) for piece in ys.pieces]).astype(float)
     return np.where(values > 1 - 2e-6, 1.0, values.clip(min=0))

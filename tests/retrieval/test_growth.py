@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ from nearpix.index.neighbours import Graph
 from nearpix.index.records import Change, File
 from nearpix.index.snapshot import DamagedSnapshotError, Draft, Snapshot
 from nearpix.retrieval import Archive, UsageError
+from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.measures.sets import taxicab
 from nearpix.retrieval.search import context
 from nearpix.retrieval.search.context import Links
+from nearpix.retrieval.search.gallery import Gallery
 from nearpix.retrieval.search.queries import Indexed
 from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.vectors import unit
@@ -97,6 +101,17 @@ def test_a_missing_file_is_found_again_in_a_folder_that_is_ingested_alone(
 def test_a_default_query_on_a_classic_index_does_not_visit_the_catalogue(archive, monkeypatch):
     monkeypatch.delattr(database, "visit")
     assert len(Archive(archive.folder).query(Indexed(1))) == 6
+
+
+@pytest.mark.parametrize("measure", ["modified-hausdorff", "hamming", "blend"])
+def test_a_scan_in_pieces_and_threads_gives_what_single_pairs_do(archive, monkeypatch, measure):
+    monkeypatch.setattr(taxicab, "_PIECE_VALUES", 1)
+    comparison = Comparison.choose(measure, "edge,texture", None, False)
+    gallery, rows = archive.galleries.current(), np.random.default_rng(0).integers(6, size=150)
+    sets = [gallery.source.sets(np.array([row]), comparison.probes) for row in range(6)]
+    pairs = np.array([comparison.measure(sets[0], one, one.epsilon)[0] for one in sets])
+    chunked = Gallery(gallery.source, replace(gallery.space, chunk_rows=40))
+    assert chunked.nearness(sets[0], rows, comparison) == pytest.approx(pairs[rows], abs=1e-5)
 
 
 def test_an_index_refuses_a_segmenter_that_needs_a_point():

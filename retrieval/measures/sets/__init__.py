@@ -5,7 +5,7 @@ part with weight 0, which changes no measure.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -30,6 +30,11 @@ class Sets(ABC):
             self._remembered[key] = compute()
         value: Value = self._remembered[key]
         return value
+
+    @property
+    def pieces(self) -> Sequence["Sets"]:
+        """The batch, cut into those that a measure does best to take one at a time."""
+        return [self]
 
     @property
     @abstractmethod

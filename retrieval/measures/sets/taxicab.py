@@ -1,7 +1,7 @@
 """Sets of classic or custom parts, under L1 distance."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,10 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.descriptors.records import Reader
 from nearpix.retrieval.measures.sets import Sets, shares
+
+# The arrays that a measure makes from this many values stay in the processor's cache.
+_PIECE_VALUES = 1 << 17
+_ALIGNED_ROWS = 16  # Cut at multiples of this, a matrix product rounds as the whole one would.
 
 
 class TaxicabSets(Sets):
@@ -107,18 +111,26 @@ class ClassicSets(TaxicabSets):
     """Some or all of the classic probes, of every patch or of the tolerance classes."""
 
     def __init__(self, read: Reader, names: tuple[str, ...], exact: bool) -> None:
-        super().__init__(self._unpack, steps=probes.STEPS, periods=probes.periods(names))
-        self._read, self._names, self._exact = read, names, exact
+        # A method here would make a cycle, and each batch of a scan would outlast its use.
+        load = partial(_unpacked, read, names, exact)
+        super().__init__(load, steps=probes.STEPS, periods=probes.periods(names))
+        self._read, self._names = read, names
 
-    def _unpack(self) -> tuple[Array, Array, Array]:
-        if self._exact:
-            parts, counts = self._read("patches")
-            sizes = np.ones(len(parts), np.uint16)
-        else:
-            classes, counts = self._read("classes")
-            parts, sizes = classes["centre"], classes["size"]
-        chosen = [probes.CLASSIC.index(name) for name in self._names]
-        return parts.take(chosen, axis=1), sizes, counts
+    @property
+    def pieces(self) -> Sequence[Sets]:
+        """With all the probes it stays whole, as some measures then need none of its parts."""
+        return [self] if self._names == probes.CLASSIC else self._pieces
+
+    @cached_property
+    def _pieces(self) -> list[Sets]:
+        columns, weights = self._padded
+        step = _ALIGNED_ROWS * max(1, _PIECE_VALUES // (_ALIGNED_ROWS * columns[0].size))
+        pieces: list[Sets] = []
+        for start in range(0, len(columns), step):
+            piece = TaxicabSets(self._load, steps=self._scale, periods=self._periods)
+            piece._padded = columns[start : start + step], weights[start : start + step]
+            pieces.append(piece)
+        return pieces
 
     @cached_property
     def histograms(self) -> Array:
@@ -127,3 +139,13 @@ class ClassicSets(TaxicabSets):
             return self.probe_histograms
         roots = self._read("histograms").stacked()
         return shares(np.square(roots, dtype=np.float32))
+
+
+def _unpacked(read: Reader, names: tuple[str, ...], exact: bool) -> tuple[Array, Array, Array]:
+    if exact:
+        parts, counts = read("patches")
+        sizes = np.ones(len(parts), np.uint16)
+    else:
+        classes, counts = read("classes")
+        parts, sizes = classes["centre"], classes["size"]
+    return parts.take([probes.CLASSIC.index(name) for name in names], axis=1), sizes, counts
