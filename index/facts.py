@@ -47,6 +47,7 @@ TEXTS = ("kind", "camera", "place")
 OF_FILES = f"""coalesce(epoch(taken)::BIGINT, {UNKNOWN_TIME}) AS taken,
     coalesce(latitude, 'NaN') AS latitude, coalesce(longitude, 'NaN') AS longitude,
     {", ".join(f"coalesce({name}, '') AS {name}" for name in TEXTS)}"""
+_FILE_COLUMNS = ("taken", "latitude", "longitude", *TEXTS)
 OF_ITEMS = "width, height, coalesce(page, 0) AS page, coalesce(seconds, 'NaN') AS seconds"
 
 
@@ -84,6 +85,12 @@ class FactTable:
                 texts[name] = list(codes)
             draft.put(f"fact-{name}", values)
         draft.put("fact-texts", np.frombuffer(json.dumps(texts).encode(), np.uint8))
+
+    @staticmethod
+    def reorder(draft: Draft, files: Array) -> None:
+        """Put the columns `OF_FILES` in a new order."""
+        for name in _FILE_COLUMNS:
+            draft.put(f"fact-{name}", draft[f"fact-{name}"][files])
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[f"fact-{name}"]

@@ -54,6 +54,15 @@ class PathTable:
         draft.put("files_by_row", np.argsort(rows, kind="stable").astype(np.int32))
         draft.put("row_ends", np.append(0, np.bincount(rows, minlength=len(first_rows)).cumsum()))
 
+    def write_moved(self, draft: Draft, old: bytes, new: bytes) -> Array:
+        """Write this table with one folder renamed. Returns each file's former place."""
+        paths, inside = self.raw(), self.under(old)
+        cut, prefix, span = len(as_prefix(old)), as_prefix(new), slice(inside.start, inside.stop)
+        paths[span] = [prefix + path[cut:] for path in paths[span]]
+        order = np.array(sorted(range(len(paths)), key=paths.__getitem__), int)
+        PathTable.write(draft, sorted(paths), self.rows[order], self._first_rows)
+        return order
+
     def __len__(self) -> int:
         return len(self.rows)
 

@@ -18,7 +18,8 @@ def relocate(catalogue: Catalogue, old: str | os.PathLike[str], new: str | os.Pa
 
     A different file at the new path never takes over the old one's descriptions.
     """
-    scope, target = catalogue.header().scope, bytes(folders.absolute(new))
+    header, caches = catalogue.header(), Caches(catalogue)
+    scope, target = header.scope, bytes(folders.absolute(new))
     for source in folders.spellings(old):
         prefix, leaving = as_prefix(source), catalogue.files([source])
         if leaving or any(lies_in(root, source) for root in scope.roots):
@@ -66,7 +67,9 @@ def relocate(catalogue: Catalogue, old: str | os.PathLike[str], new: str | os.Pa
         forgotten=[(moved(parent), name) for parent, name in scope.forgotten],
     )
     catalogue.commit(change)
-    Caches(catalogue).publish_defaults()
+    if not (change.files or change.dropped_files):
+        caches.follow_move(header, source, target)
+    caches.publish_defaults()
     return len(leaving)
 
 

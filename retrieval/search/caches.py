@@ -14,6 +14,9 @@ import numpy as np
 from nearpix.index import locks
 from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
 from nearpix.index.errors import NearpixError
+from nearpix.index.facts import FactTable
+from nearpix.index.paths import PathTable
+from nearpix.index.records import Header
 from nearpix.index.snapshot import MANIFEST, DamagedSnapshotError, Draft, Snapshot, sweep
 from nearpix.retrieval.description import DERIVED, settings_of
 from nearpix.retrieval.encoders.own import PREFIX
@@ -107,6 +110,24 @@ class Caches:
         if space is spaces.JOINED:
             self.discard([spaces.LEARNED.name])
         self.publish(KEYPOINTS, verify=verify)
+
+    def follow_move(self, before: Header, old: bytes, new: bytes) -> None:
+        """After a commit that only renamed a folder, spare the default snapshots a new listing.
+
+        One that was not current `before` it, or that cannot be mended, is left to `publish`.
+        """
+        header = self.catalogue.header()
+        for name in (*(space.name for space in spaces.defaults(settings_of(header))), KEYPOINTS):
+            if not (folder := self.folder / name).is_dir():
+                continue
+            with suppress(OSError, DamagedSnapshotError), locks.holding(folder / "publish.lock"):
+                base = self.published(name)
+                if base is None or (origin := Origin.read(base)).generation != before.generation:
+                    continue
+                draft = Draft(folder, base)
+                if name != KEYPOINTS:
+                    FactTable.reorder(draft, PathTable(base).write_moved(draft, old, new))
+                replace(origin, generation=header.generation, stamp=header.stamp).publish(draft)
 
     def temporary(self, name: str, paths: Collection[bytes] | None = None) -> Snapshot:
         """A snapshot that lasts as long as its object, fitted to all the files or only `paths`."""

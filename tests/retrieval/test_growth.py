@@ -98,6 +98,27 @@ def test_a_missing_file_is_found_again_in_a_folder_that_is_ingested_alone(
     assert (report.moved, report.added, archive.info().missing) == (1, 1, 0)
 
 
+def test_a_relocated_snapshot_is_the_one_that_a_listing_gives(
+    archive, photos, tmp_path, monkeypatch
+):
+    def files():
+        snapshot = Archive(archive.folder).images().snapshot
+        pairs = enumerate(snapshot.paths.rows)
+        return [(snapshot.paths[f], snapshot.ids[r], snapshot.facts.of(f, r)) for f, r in pairs]
+
+    draw_files(tmp_path / "a", [20])
+    shutil.copy(photos / "0.png", tmp_path / "a")
+    (tmp_path / "a/0.png.json").write_text('{"photoTakenTime": {"timestamp": "1500000000"}}')
+    archive.ingest(tmp_path / "a")
+    with monkeypatch.context() as patch:
+        patch.delattr(Catalogue, "listing")
+        assert archive.relocate(tmp_path / "a", (tmp_path / "a").rename(tmp_path / "z")) == 2
+        followed = files()
+    archive.galleries.caches.discard()
+    assert followed == files()
+    assert [place for place, file in enumerate(followed) if file[2]["taken"]] == [6]
+
+
 def test_a_default_query_on_a_classic_index_does_not_visit_the_catalogue(archive, monkeypatch):
     monkeypatch.delattr(database, "visit")
     assert len(Archive(archive.folder).query(Indexed(1))) == 6
