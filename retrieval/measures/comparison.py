@@ -48,12 +48,6 @@ class Comparison:
             raise UsageError("hamming needs classic probes: no two learned parts are equivalent")
         return cls(chosen, named or MEASURES[chosen.default_measure], epsilon)
 
-    @property
-    def suits_threads(self) -> bool:
-        """A user's code may not be safe in them, and a refusal should not wait for the others."""
-        ours = (measure for name, measure in MEASURES.items() if name not in measures.LIMITED)
-        return self.probes.compute is None and self.measure in ours
-
     def nearness(self, x: Sets, ys: Sets) -> Array:
         """Of the one image `x` to each of `ys`, in [0, 1]."""
         if self.probes.fingerprint:

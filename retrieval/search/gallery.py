@@ -1,8 +1,6 @@
 """What a ranking works on: the gallery of images that are searched, and the examples."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Generic, TypeVar
@@ -18,9 +16,6 @@ from nearpix.retrieval.measures.sets import Sets
 from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search.candidates import Candidates
 from nearpix.retrieval.search.snapshots import VectorSnapshot, read_copy
-
-_RECENT_BATCHES = 2
-_MOST_THREADS = 4  # For a long scan. Each holds a batch in memory.
 
 
 @dataclass(frozen=True)
@@ -67,22 +62,15 @@ class Gallery(Generic[Rows]):
         self.snapshot, self.space, self.source = source.snapshot, space, source
         self.candidates = Candidates(source.snapshot)
         # A benchmark, or any batch on a small archive, asks for the same rows again and again.
-        self._recent = lru_cache(maxsize=_RECENT_BATCHES)(
+        self._recent = lru_cache(maxsize=2)(
             lambda rows, probes: source.sets(np.frombuffer(rows, int), probes)
         )
 
     def nearness(self, x: Sets, rows: Array, comparison: Comparison) -> Array:
         """Of one image to each of these rows."""
-
-        def measure(some: Array) -> Array:
-            ys = self._recent(some.astype(int).tobytes(), comparison.probes)
-            return comparison.nearness(x, ys)
-
-        parts = list(chunks(rows, self.space.chunk_rows))
-        if len(parts) <= _RECENT_BATCHES or not comparison.suits_threads:
-            return np.concatenate(list(map(measure, parts)))
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
-            return np.concatenate(list(threads.map(measure, parts)))
+        parts = chunks(rows, self.space.chunk_rows)
+        batches = (self._recent(some.astype(int).tobytes(), comparison.probes) for some in parts)
+        return np.concatenate([comparison.nearness(x, ys) for ys in batches])
 
     def vector(self, example: Example) -> Array:
         """An image's projected vector."""

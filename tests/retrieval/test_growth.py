@@ -125,7 +125,7 @@ def test_a_default_query_on_a_classic_index_does_not_visit_the_catalogue(archive
 
 
 @pytest.mark.parametrize("measure", ["modified-hausdorff", "hamming", "blend"])
-def test_a_scan_in_pieces_and_threads_gives_what_single_pairs_do(archive, monkeypatch, measure):
+def test_a_scan_in_pieces_gives_what_single_pairs_do(archive, monkeypatch, measure):
     monkeypatch.setattr(taxicab, "_PIECE_VALUES", 1)
     comparison = Comparison.choose(measure, "edge,texture", None, False)
     gallery, rows = archive.galleries.current(), np.random.default_rng(0).integers(6, size=150)
