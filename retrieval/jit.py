@@ -1,4 +1,4 @@
-"""The one way that loops are compiled. Importing this costs most of a second."""
+"""The one way that loops are compiled. Importing this costs 0.15 seconds."""
 
 import pickle
 import zlib
@@ -8,11 +8,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import nrt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba's cache has no type annotations.
 _caching: Any = caching
 _serialize: Any = serialize
+_nrt: Any = nrt
 
 
 class _CheckedCode(_caching.CompileResultCacheImpl):  # type: ignore[misc]
@@ -38,8 +40,11 @@ class _OptionalCache(_caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _CheckedCode
 
     def load_overload(self, signature: object, context: object) -> object:
+        # Numba's own method first imports all that its compiler knows, and SciPy with it. Stored
+        # code needs only the memory allocator, and a compilation imports the rest for itself.
+        _nrt.rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling damaged bytes raises every kind of error.
             with suppress(OSError):
                 self.flush()
@@ -51,7 +56,11 @@ class _OptionalCache(_caching.FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call, and keep the machine code on disk if that can be."""
+    """Compile `function` on its first call, and keep the machine code on disk if that can be.
+
+    Leave NumPy's reductions and searches, such as `sum`, `argmax` and `bincount`, to the caller,
+    or write the loop. Loading a kernel that uses one imports SciPy, for a tenth of a second.
+    """
     compiled: Any = numba.njit(
         nogil=True,
         forceinline=True,

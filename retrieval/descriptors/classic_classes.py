@@ -56,11 +56,16 @@ def _cover(
         for j in range(count):
             if row[j] < to_centre[j]:
                 to_centre[j], labels[j] = row[j], classes
-        classes, farthest = classes + 1, int(to_centre.argmax())
+        classes, farthest, greatest = classes + 1, 0, to_centre[0]
+        for j in range(count):
+            if to_centre[j] > greatest:
+                farthest, greatest = j, to_centre[j]
 
     # Each centre was chosen for being far from the rest, so it is not typical of its class. The
     # class's mean replaces it, unless that would widen the class.
-    sizes = np.bincount(labels)
+    sizes = np.zeros(classes, np.int64)
+    for j in range(count):
+        sizes[labels[j]] += 1
     offset_sums = np.zeros((probes, classes))
     for probe in range(probes):
         period = periods[probe]

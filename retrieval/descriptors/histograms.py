@@ -112,7 +112,10 @@ def joint_histogram(
 @kernel
 def _soft_counts(places: Array, bins: Array) -> Array:
     """Share each row of `places`, in units of bins, among the corners of its cell."""
-    counts = np.zeros(bins.prod())
+    size = 1
+    for along_axis in bins:
+        size *= along_axis
+    counts = np.zeros(size)
     cells, shares = np.empty(1 << len(bins), np.int64), np.empty(1 << len(bins))
     for place in places:
         cells[0], shares[0] = 0, 1

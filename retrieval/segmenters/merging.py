@@ -89,7 +89,9 @@ def _histograms(labels: Array, lab: Array) -> Array:
 @kernel
 def _borders(labels: Array, ends: Array, gradient: Array) -> tuple[Array, Array]:
     """The pairs of regions that touch, and each border's length and summed gradient."""
-    count = labels.max() + 1
+    count = 0
+    for label in labels:
+        count = max(count, label + 1)
     place = np.full((count, count), -1, np.int32)
     # Regions that touch make a planar graph, which has under three edges a node.
     pairs, borders = np.empty((3 * count, 2), np.int64), np.zeros((3 * count, 2))
@@ -128,15 +130,20 @@ def _merge(
 
     There are so few pairs that scanning them all is as quick as keeping a heap.
     """
-    whole, live = areas.sum(), len(pairs)
+    whole, live = 0.0, len(pairs)
+    for area in areas:
+        whole += area
     roots = np.sqrt(counts / areas.reshape(-1, 1))
     costs = np.empty(live)
     for pair in range(live):
         costs[pair] = _cost(pairs[pair, 0], pairs[pair, 1], borders[pair], roots, areas, whole)
     owners = np.arange(len(areas))
     for _ in range(len(areas) - fewest):
-        cheapest = np.argmin(costs[:live])
-        if costs[cheapest] > dearest:
+        cheapest, least = 0, costs[0]
+        for pair in range(live):
+            if costs[pair] < least:
+                cheapest, least = pair, costs[pair]
+        if least > dearest:
             break
         a, b = pairs[cheapest, 0], pairs[cheapest, 1]
         for column in range(counts.shape[1]):

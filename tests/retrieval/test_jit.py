@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from nearpix.retrieval.sources import samples
+
 SCRIPT = """
 from nearpix.retrieval.jit import kernel
 
@@ -44,6 +46,24 @@ def test_a_damaged_cache_is_made_again(run, tmp_path):
         file.write_bytes(damage(file.read_bytes()))
         assert run() == "42 compiled"
     assert run() == "42 cached"
+
+
+ON_ONE_IMAGE = """
+import sys
+from nearpix.retrieval import compare, describe, fragments
+from nearpix.retrieval.segmentation import segment
+
+photo = sys.argv[1]
+compare(photo, photo, probes="classic"), describe(photo)["histograms"], fragments(photo, photo)
+segment(photo, "merging"), segment(photo, "tolerance")
+print(*{"scipy.linalg", "scipy.sparse", "numba.np.arraymath"} & sys.modules.keys())
+"""
+
+
+def test_stored_kernels_load_without_the_compilers_library_or_scipys():
+    command = [sys.executable, "-c", ON_ONE_IMAGE, samples.folder() / "rocket.jpg"]
+    slow_imports = (subprocess.check_output(command, text=True).split() for _ in range(2))
+    assert [] in slow_imports  # The first run may have to compile.
 
 
 def test_no_place_for_a_cache(run, tmp_path):

@@ -10,6 +10,9 @@ among L = 32 levels. Each probe is scaled to [0, 1]:
     homogeneity  Σ p / (1 + |i − j|)
 """
 
+import math
+from functools import cache
+
 import numpy as np
 
 from nearpix.index.arrays import Array
@@ -21,18 +24,24 @@ LEVELS = 32
 
 def probe(grid: Grid) -> Array:
     """A row for each patch of `grid`, with the five probes in the order above."""
-    return _texture(grid.grey_patches // (256 // LEVELS), grid.patch)
+    return _texture(grid.grey_patches // (256 // LEVELS), *_tables(grid.patch))
 
 
-@kernel
-def _texture(patches: Array, patch: int) -> Array:
-    n = patch * (patch - 1)
-    # A matrix is mostly empty, so the sums run over the pixel pairs and not over its cells.
+@cache
+def _tables(patch: int) -> tuple[Array, Array, Array]:
+    """Which pixels start a pair, as a mask and as places, and each count's rise in n·log n."""
     # `is_pair` is 0 where a pair would wrap from the end of one row to the start of the next.
     is_pair = (np.arange(1, patch * patch) % patch != 0).astype(np.float32)
     places = np.flatnonzero(is_pair).astype(np.uint32)
-    sizes = np.arange(n + 1)
-    n_log_n_steps = np.diff(sizes * np.log(np.maximum(sizes, 1)))
+    # NumPy's logarithm can differ in its last bit between CPUs.
+    n_log_n = [count * math.log(max(count, 1)) for count in range(len(places) + 1)]
+    return is_pair, places, np.diff(n_log_n)
+
+
+@kernel
+def _texture(patches: Array, is_pair: Array, places: Array, n_log_n_steps: Array) -> Array:
+    # A matrix is mostly empty, so the sums run over the pixel pairs and not over its cells.
+    n = len(places)
     counts = np.zeros(LEVELS * LEVELS, np.uint16)
     cells = np.empty(len(is_pair), np.uint16)
     out = np.empty((len(patches), 5))
