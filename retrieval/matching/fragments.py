@@ -9,9 +9,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.matching import geometry
@@ -76,9 +73,13 @@ def affine_maps(ours: Array, theirs: Array) -> tuple[Array, Array]:
 
     Each row of either is one triangle's three corners, as complex numbers.
     """
-    source = np.stack([ours.real, ours.imag, np.ones(ours.shape)], axis=2)
-    maps = np.linalg.solve(source, np.stack([theirs.real, theirs.imag], axis=2))
-    return maps[:, :2].swapaxes(1, 2), maps[:, 2]
+    (u, v), (s, t) = ((points[:, 1:] - points[:, :1]).T for points in (ours, theirs))
+    # Cramer's rule, for the map that takes the sides u and v to s and t.
+    determinant = _cross(u, v)
+    of_x, of_y = (s * v.imag - t * u.imag) / determinant, (t * u.real - s * v.real) / determinant
+    shift = theirs[:, 0] - of_x * ours[:, 0].real - of_y * ours[:, 0].imag
+    linear = np.array([[of_x.real, of_y.real], [of_x.imag, of_y.imag]]).transpose(2, 0, 1)
+    return linear, np.column_stack([shift.real, shift.imag])
 
 
 def decompose(linear: Array, shift: Array) -> Array:
@@ -131,26 +132,34 @@ def _triangles(ours: Array, theirs: Array) -> Array:
     if len(ours) < LEAST_MATCHES:
         return np.empty((0, 3), int)
     both = np.hstack([geometry.pairs(ours), geometry.pairs(theirs)])
-    near = KDTree(both).query(both, min(NEIGHBOURS + 1, len(both)))[1][:, 1:]
+    near = _nearest(both, min(NEIGHBOURS, len(both) - 1))[1]
     second, third = np.triu_indices(near.shape[1], 1)
-    corners = np.column_stack(
-        [
-            np.repeat(np.arange(len(both)), len(second)),
-            near[:, second].ravel(),
-            near[:, third].ravel(),
-        ]
-    )
     windings = []
-    for points in (ours, theirs):
-        sides = points[corners] - points[np.roll(corners, 1, axis=1)]
-        lengths, twice_area = np.sort(np.abs(sides)), (sides[:, 0].conj() * sides[:, 1]).imag
-        well_sized = (lengths[:, 0] > SHORTEST_SIDE) & (lengths[:, 2] < LONGEST_SIDE)
-        windings.append(
-            np.sign(twice_area)
-            * (well_sized & (np.abs(twice_area) > LEAST_SINE * lengths[:, 1] * lengths[:, 2]))
-        )
-    corners = np.sort(corners[windings[0] * windings[1] > 0])
+    for points in (ours.astype(np.complex64), theirs.astype(np.complex64)):
+        spokes = points[near] - points[:, None]
+        u, v = spokes.take(second, axis=1), spokes.take(third, axis=1)
+        a, b, c, twice_area = np.abs(u), np.abs(v), np.abs(u - v), _cross(u, v)
+        shortest, longest = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+        well_sized = (shortest > SHORTEST_SIDE) & (longest < LONGEST_SIDE)
+        # The smallest angle lies between the two longer sides.
+        well_shaped = np.abs(twice_area) * shortest > LEAST_SINE * a * b * c
+        windings.append(np.sign(twice_area) * (well_sized & well_shaped))
+    first, pair = np.nonzero(windings[0] * windings[1] > 0)
+    corners = np.sort(np.column_stack([first, near[first, second[pair]], near[first, third[pair]]]))
     return corners[np.unique(corners @ len(both) ** np.arange(3), return_index=True)[1]]
+
+
+def _cross(u: Array, v: Array) -> Array:
+    return np.asarray(u.real * v.imag - u.imag * v.real)
+
+
+def _nearest(points: Array, count: int) -> tuple[Array, Array]:
+    """The distances to each point's `count` nearest others, and their indices.
+
+    For a few thousand points, trying every pair takes less time than importing a k-d tree.
+    """
+    gaps, indices = cv2.batchDistance(points, points, cv2.CV_32F, K=count + 1)
+    return gaps[:, 1:], indices[:, 1:]
 
 
 def _peaks(cells: Array) -> Array:
@@ -171,11 +180,17 @@ def _peaks(cells: Array) -> Array:
         beside = np.array([keys(cells[first[full]] + step) for step in np.eye(6, dtype=int)])
         places = np.searchsorted(used[full], beside).clip(max=len(full) - 1)
         touching = used[full][places] == beside
-        edges = np.ones(touching.sum()), (np.nonzero(touching)[1], places[touching])
-        labels[full] = connected_components(
-            coo_array(edges, shape=(len(full),) * 2), directed=False
-        )[1]
+        labels[full] = _components(len(full), np.nonzero(touching)[1], places[touching])
     return np.asarray(labels[members])
+
+
+def _components(nodes: int, starts: Array, ends: Array) -> Array:
+    """For each node of an undirected graph, the least node that it is connected to."""
+    least = np.arange(nodes)
+    while (least[starts] != least[ends]).any():
+        np.minimum.at(least, starts, least[ends])
+        np.minimum.at(least, ends, least[starts])
+    return least
 
 
 def _merged(groups: list[Array], ours: Array, theirs: Array) -> list[Array]:
@@ -207,7 +222,7 @@ def _without_outliers(group: Array, ours: Array, theirs: Array) -> Array:
     group = group[agreeing.ravel() > 0]
     if len(group) < LEAST_MATCHES:
         return group
-    gaps = KDTree(geometry.pairs(ours[group])).query(geometry.pairs(ours[group]), 3)[0][:, 2]
+    gaps = _nearest(geometry.pairs(ours[group]), 2)[0][:, 1]
     return np.asarray(group[gaps < max(_ISOLATED_MEDIANS * np.median(gaps), _ISOLATED_GAP)])
 
 
