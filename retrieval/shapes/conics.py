@@ -39,14 +39,17 @@ def conic(windows: Array) -> Array:
 
 def equations(windows: Array) -> Array:
     """The Appendix's matrices A, B and C, as (..., 3, 6, 6). Each row times the curve is 0."""
-    return np.tensordot(moments.of_windows(windows), _functions(), ([-2, -1], [-2, -1]))
+    batch = windows.shape[:-2]
+    values = moments.of_windows(windows).reshape(*batch, moments.POWERS**2) @ _functions()
+    return np.asarray(values.reshape(*batch, 3, len(TERMS), len(TERMS)))
 
 
 @cache
 def _functions() -> Array:
+    """A column of coefficients for each entry of those matrices."""
     one, z = monomial(0, 0), [monomial(*powers) for powers in TERMS]
     f = product(one - monomial(2, 0), one - monomial(0, 2))
-    return np.array([[[upsilon(product(f, g), s, t) for t in z] for s in z] for g in z[:3]])
+    return np.array([upsilon(product(f, g), s, t).ravel() for g in z[:3] for s in z for t in z]).T
 
 
 def _least_violating(matrices: Array) -> Array:

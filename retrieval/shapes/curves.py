@@ -6,6 +6,7 @@ Coordinates are pixels, with the centre of the first one at 0, 0.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -38,31 +39,33 @@ class Edge:
 
     fit: Fit
     curve: Array
+    sharp: Array
+    """How much of each pixel lies on the curve's positive side."""
     contrast: float
     blur: float
     residual: Array
 
     @classmethod
     def of(cls, window: Array, fit: Fit, curve: Array, blurs: tuple[float, ...]) -> "Edge":
-        """At whichever of `blurs` suits it best."""
-        sharp, centred = _covered(curve, window.shape), window - window.mean()
+        """At whichever of `blurs` suits it best. The window's mean is 0."""
+        sharp = _covered(curve, window.shape)
+        centred = sharp - cv2.mean(sharp)[0]
 
         def at(blur: float) -> Edge:
-            model = _blurred(sharp, blur) - sharp.mean()
-            contrast = float(np.vdot(model, centred) / max(np.vdot(model, model), 1e-9))
-            return cls(fit, curve, contrast, blur, centred - contrast * model)
+            model = _blurred(centred, blur)
+            contrast = float(np.vdot(model, window)) / max(float(np.vdot(model, model)), 1e-9)
+            return cls(fit, curve, sharp, contrast, blur, window - contrast * model)
 
-        return min(map(at, blurs), key=lambda edge: edge.residual.var())
+        return min(map(at, blurs), key=lambda edge: _variance(edge.residual))
 
     def corrected(self, window: Array) -> "Edge":
         """Fitted again, to the sharp curve plus what it left unexplained beside it.
 
         Blur and coarse pixels then bend it no more, and noise far from it counts for nothing.
         """
-        sharp = _covered(self.curve, window.shape)
-        wide = _blurred(sharp, 2 + 2 * self.blur)
+        wide = _blurred(self.sharp, 2 + 2 * self.blur)
         beside = np.minimum(8 * wide * (1 - wide), 1)
-        curve = self.fit(self.contrast * sharp + beside * self.residual)
+        curve = self.fit(self.contrast * self.sharp + beside * self.residual)
         blurs = tuple(self.blur * factor for factor in (0.88, 1, 1.13))
         return Edge.of(window, self.fit, curve, blurs)
 
@@ -81,11 +84,11 @@ def _within(rgb: Array, cell: Cell, smallest: float) -> Iterator[Curve]:
     window = _along_main_colour(rgb[y : bottom + margin, x : right + margin])
     if min(window.shape) < 4:
         return
+    if np.ptp(cv2.blur(window, (3, 3))) < LEAST_CONTRAST:
+        return
     # Half of white noise's neighbours differ by more than 0.95 deviations.
     noise = float(np.median(np.abs(np.diff(window)))) / 0.95
     allowance = _NOISE_PEAK * noise / 3  # A mean of 3 × 3 pixels has a third of the noise.
-    if np.ptp(cv2.blur(window, (3, 3))) < LEAST_CONTRAST:
-        return
     if (edge := _best_edge(window, noise)) is not None:
         error = np.abs(cv2.blur(edge.residual, (3, 3))[1:-1, 1:-1]).max()
         if error <= MOST_ERROR * abs(edge.contrast) + allowance:
@@ -103,14 +106,14 @@ def _best_edge(window: Array, noise: float) -> Edge | None:
     """The simplest curve that no freer one clearly beats, unless all are hopeless."""
     fits = conics.line, conics.circle, conics.conic
     first = [Edge.of(window, fit, fit(window), (1,)) for fit in fits]
-    enough = (1 - _LEAST_EXPLAINED) * window.var() + _LEAST_EXPLAINED * noise**2
+    enough = (1 - _LEAST_EXPLAINED) * _variance(window) + _LEAST_EXPLAINED * noise**2
     best, least = None, math.inf
-    for edge in (one for one in first if one.residual.var() < enough):
+    for edge in (one for one in first if _variance(one.residual) < enough):
         edge = Edge.of(window, edge.fit, edge.curve, BLURS)
         for _ in range(_CORRECTIONS):
             edge = edge.corrected(window)
         # Errors of a hundredth of the contrast are no reason for a freer curve.
-        error = _blurred(edge.residual, 2).var() + (edge.contrast / 200) ** 2
+        error = _variance(_blurred(edge.residual, 2)) + (edge.contrast / 200) ** 2
         if error < CLEARLY_BETTER * least:
             best, least = edge, error
     return best
@@ -131,8 +134,7 @@ def _quarters(cell: Cell, smallest: float) -> list[Cell]:
 
 def _along_main_colour(rgb: Array) -> Array:
     """Grey would hide an edge between two colours that are equally bright."""
-    pixels = rgb.reshape(-1, 3)
-    centred = pixels - pixels.mean(axis=0)
+    centred = rgb.reshape(-1, 3) - np.array(cv2.mean(rgb)[:3], np.float32)
     axis = np.linalg.eigh(centred.T @ centred)[1][:, -1] / np.float32(math.sqrt(3))
     return np.asarray(centred @ axis).reshape(rgb.shape[:2])
 
@@ -140,14 +142,25 @@ def _along_main_colour(rgb: Array) -> Array:
 def _covered(curve: Array, shape: tuple[int, ...]) -> Array:
     """How much of each pixel lies on the curve's positive side."""
     height, width = shape
-    x = ((2 * np.arange(width) + 1) / width - 1).astype(np.float32)
-    y = ((2 * np.arange(height) + 1) / height - 1).astype(np.float32)[:, None]
+    x, y = _centres(width), _centres(height)[:, None]
     c, px, py, xx, yy, xy = curve.tolist()
     value = c + (px + xx * x) * x + (py + yy * y + xy * x) * y
-    slope = np.hypot(
-        (px + 2 * xx * x + xy * y) * 2 / width, (py + 2 * yy * y + xy * x) * 2 / height
+    across, down = 2 / width, 2 / height  # A pixel's sides.
+    slope = cv2.magnitude(
+        across * px + 2 * across * xx * x + across * xy * y,
+        down * py + 2 * down * yy * y + down * xy * x,
     )
     return np.asarray((0.5 + value / np.maximum(slope, 1e-12)).clip(0, 1))
+
+
+@lru_cache
+def _centres(pixels: int) -> Array:
+    return ((2 * np.arange(pixels) + 1) / pixels - 1).astype(np.float32)
+
+
+def _variance(window: Array) -> float:
+    """NumPy's own takes ten times as long on a small window."""
+    return float(cv2.meanStdDev(window)[1].item() ** 2)
 
 
 def _blurred(window: Array, blur: float) -> Array:

@@ -3,6 +3,8 @@
 A window is the square −1 ≤ x, y ≤ 1. A polynomial is an array whose [a, b] multiplies xᵃ·yᵇ.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.polynomial.polynomial import polyder
 
@@ -49,6 +51,7 @@ def of_windows(windows: Array) -> Array:
     return np.asarray(along_x @ windows.swapaxes(-1, -2) @ along_y.T)
 
 
+@lru_cache
 def _pixel_integrals(pixels: int) -> Array:
     exponents = np.arange(1, POWERS + 1)[:, None]
     return np.diff(np.linspace(-1, 1, pixels + 1) ** exponents / exponents)
