@@ -1,9 +1,16 @@
 """The plainest way to do each of nearpix's jobs with its dependencies. It imports no nearpix.
 
-plain.py FUNCTION ARGUMENT...
+Segmenting, outlines and cleaning are in `plain_regions.py`.
+
+    plain.py FUNCTION ARGUMENT...
 """
 
+import hashlib
+import os
 import sys
+import tempfile
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +21,6 @@ SIZE, PATCH = (384, 256), 16
 
 def pixels(path: str) -> Any:
     return np.asarray(Image.open(path).convert("RGB").resize(SIZE))
-
-
-def patch_means(path: str) -> Any:
-    blocks = pixels(path).reshape(SIZE[1] // PATCH, PATCH, -1, PATCH, 3)
-    return blocks.mean(axis=(1, 3)).reshape(-1, 3) / 255
 
 
 def texture(grey: Any, patch: int) -> Any:
@@ -70,29 +72,91 @@ def nearest(vectors: Any) -> Any:
     return np.argsort(-vectors @ vectors[0])[:10]
 
 
-def segment(path: str, method: str) -> Any:
-    """The labels, at the working size."""
-    if method == "palette":
-        from sklearn.cluster import KMeans
+def _vectors(count: str) -> Any:
+    """They stand for those that a script would have saved."""
+    return np.random.default_rng(0).random((int(count), 384), np.float32)
 
-        image = Image.open(path).convert("RGB")
-        image.thumbnail((1800, 1800))
-        return KMeans(16).fit_predict(np.asarray(image, float).reshape(-1, 3))
-    if method == "mean-shift":
-        import cv2
-        from skimage.segmentation import felzenszwalb
 
-        return felzenszwalb(cv2.pyrMeanShiftFiltering(pixels(path), 9, 14), 60, 0, 100)
-    if method in ("grid", "equivalence"):
-        return np.unique(patch_means(path) // 0.25, axis=0, return_inverse=True)[1]
-    if method == "tolerance":
-        from scipy.cluster.hierarchy import fclusterdata
+def mean_average_precision(count: str) -> Any:
+    vectors, labels = _vectors(count), np.arange(int(count)) % 10
+    right = labels[np.argsort(-vectors @ vectors.T)[:, 1:]] == labels[:, None]
+    return (right * right.cumsum(axis=1) / np.arange(1, int(count))).sum() / right.sum()
 
-        return fclusterdata(patch_means(path), 0.25, "distance", "cityblock", method="complete")
-    from skimage.filters import sobel
-    from skimage.segmentation import watershed
 
-    return watershed(sobel(pixels(path).mean(axis=2)), 100)
+def classifier(count: str) -> Any:
+    from sklearn.svm import SVC
+
+    return SVC().fit(_vectors(count), np.arange(int(count)) % 10)
+
+
+def odd_labels(count: str) -> Any:
+    """An audit's simplest part: the images whose neighbours have other labels."""
+    vectors, labels = _vectors(count), np.arange(int(count)) % 10
+    neighbours = np.argsort(-vectors @ vectors.T)[:, 1:11]
+    return np.argsort((labels[neighbours] == labels[:, None]).mean(axis=1))
+
+
+def informative_probes(count: str) -> Any:
+    from sklearn.feature_selection import mutual_info_classif
+
+    return mutual_info_classif(_vectors(count)[:, :13], np.arange(int(count)) % 10)
+
+
+def themes(count: str) -> Any:
+    """It has to be told how many there are."""
+    from sklearn.cluster import MiniBatchKMeans
+
+    return MiniBatchKMeans(round((int(count) / 2) ** 0.5)).fit_predict(_vectors(count))
+
+
+def encode(model: str, folder: str) -> Any:
+    """The vectors of a folder's images, or of one image, by an ONNX file."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    session, place = onnxruntime.InferenceSession(model), Path(folder)
+    paths = place.glob("*.jpg") if place.is_dir() else [place]
+    images = (Image.open(path).convert("RGB").resize((224, 224)) for path in paths)
+    batches = (np.asarray(image, np.float32).transpose(2, 0, 1)[None] / 255 for image in images)
+    return [session.run(None, {"input": batch}) for batch in batches]
+
+
+def store_vectors(file: str) -> None:
+    import duckdb
+
+    with np.load(file) as arrays, tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/vectors.npy", arrays["vector"])
+        with duckdb.connect(f"{folder}/paths.duckdb") as db:
+            db.register("given", {"path": arrays["path"].astype(object)})
+            db.execute("CREATE TABLE paths AS FROM given")
+
+
+def frames(video: str, every: str) -> Any:
+    import av
+
+    with av.open(video) as file:
+        file.streams.video[0].thread_type = "AUTO"
+        return [frame.to_image() for frame in islice(file.decode(video=0), 0, None, int(every))]
+
+
+def pages(document: str) -> Any:
+    import pypdfium2
+
+    return [page.render().to_pil() for page in pypdfium2.PdfDocument(document)]
+
+
+def move_twins(folder: str, spare: str) -> None:
+    """Move the files whose bytes equal an earlier one's."""
+    seen = set()
+    for path in sorted(Path(folder).iterdir()):
+        if (digest := hashlib.sha256(path.read_bytes()).digest()) in seen:
+            path.rename(Path(spare, path.name))
+        seen.add(digest)
+
+
+def move_back(spare: str, folder: str) -> None:
+    for path in list(Path(spare).iterdir()):
+        path.rename(Path(folder, path.name))
 
 
 def features(path: str, kind: str = "ORB") -> Any:

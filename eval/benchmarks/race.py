@@ -1,26 +1,39 @@
 """Timing one job through each interface, beside its plain alternative."""
 
 import http.client
+import inspect
+import json
+import math
 import os
 import re
 import secrets
 import statistics
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 import psutil
 
-from nearpix.eval.benchmarks import plain
 from nearpix.eval.benchmarks.timing import NEARPIX, seconds, timed
 
 TOKEN = secrets.token_urlsafe()
 AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}
-HEADER = ["Job", "Input", "Plain ms", "Library", "HTTP", "Plain script ms", "Command"]
+HEADER = [
+    *("Job", "Input", "Plain ms", "Library ms", "Times faster", "HTTP ms", "Times faster"),
+    *("Plain script ms", "Command ms", "Times faster"),
+]
+QUICK_SECONDS, SLOW_SECONDS = 0.15, 2.5
+failures: list[Exception] = []
+
+Job = Callable[[], object]
+Rows = Iterator[list[str]]
 
 
 @dataclass(frozen=True)
@@ -35,39 +48,86 @@ class Cost:
         return Cost(self.warm + more.warm, self.cold + more.cold)
 
 
-def typical(work: Callable[[], object]) -> float:
-    """After a first run, the median of three, or of one if they are slow."""
-    repeats = 1 if seconds(work) > 0.3 else 3
-    return statistics.median(seconds(work) for _ in range(repeats))
+@contextmanager
+def going_on() -> Iterator[None]:
+    """Print any error, and keep it in `failures`, so that the other figures are still made."""
+    try:
+        yield
+    except Exception as error:
+        failures.append(error)
+        traceback.print_exception(error, limit=-3)
+        print((getattr(error, "stderr", None) or b"").decode(errors="replace"), file=sys.stderr)
 
 
-def plainly(function: str, *arguments: object) -> Cost:
-    """The cost of a function of `plain.py`."""
-    work = partial(getattr(plain, function), *map(str, arguments))
-    cold = timed([sys.executable, "-P", plain.__file__, function, *arguments])
-    return Cost(typical(work), cold)
+def _nothing() -> None:
+    pass
+
+
+def typical(work: Job, reset: Job = _nothing) -> float:
+    """The seconds of a slow first run, or else of a second, or of three quick ones the median.
+
+    `reset` comes before each run, and is not timed. Work that fails takes NaN seconds.
+    """
+
+    def once() -> float:
+        reset()
+        return seconds(work)
+
+    with going_on():
+        if (first := once()) > SLOW_SECONDS:
+            return first
+        second = once()
+        return second if second > QUICK_SECONDS else statistics.median([second, once(), once()])
+    return math.nan
+
+
+def each(work: Callable[[Any], object], items: Sequence[Any]) -> float:
+    """The typical seconds for one of `items`."""
+    return typical(lambda: list(map(work, items))) / len(items)
+
+
+def scripted(function: Callable[..., object], *arguments: object) -> float:
+    """The seconds of a plain alternative, as a script of its own."""
+    return _whole([sys.executable, "-P", inspect.getfile(function), function.__name__, *arguments])
+
+
+def plainly(function: Callable[..., object], *arguments: object) -> Cost:
+    """The cost of a plain alternative."""
+    return Cost(typical(partial(function, *map(str, arguments))), scripted(function, *arguments))
 
 
 def row(
     job: str,
     given: str,
     theirs: Cost,
-    library: Callable[[], object] | None = None,
+    library: Job | None = None,
     command: Sequence[object] = (),
-    request: Callable[[], object] | None = None,
+    request: Job | None = None,
+    reset: Job = _nothing,
 ) -> list[str]:
-    """Each of our cells is milliseconds, and in brackets how many times faster that is."""
+    """The cells under `HEADER`. `reset` undoes what a run has done, before the next."""
 
-    def cell(ours: float, rival: float) -> str:
-        return f"{_ms(ours)} ({rival / ours:,.{int(rival < 10 * ours)}f})"
+    def cells(ours: float, rival: float) -> list[str]:
+        return [_number(1000 * ours), _number(rival / ours)]
 
-    warm = [cell(typical(work), theirs.warm) if work else "" for work in (library, request)]
-    cold = cell(timed([NEARPIX, *command]), theirs.cold) if command else ""
-    return [job, given, _ms(theirs.warm) * any(warm), *warm, _ms(theirs.cold) * bool(cold), cold]
+    found = [job, given, _number(1000 * theirs.warm) if library or request else ""]
+    for work in (library, request):
+        found += cells(typical(work, reset), theirs.warm) if work else ["", ""]
+    if not command:
+        return [*found, "", "", ""]
+    ours = _whole([NEARPIX, *command], reset)
+    return [*found, _number(1000 * theirs.cold), *cells(ours, theirs.cold)]
 
 
-def _ms(time: float) -> str:
-    return f"{1000 * time:,.{int(time < 0.01)}f}"
+def _whole(command: Sequence[object], reset: Job = _nothing) -> float:
+    with going_on():
+        reset()
+        return timed(command)
+    return math.nan
+
+
+def _number(value: float) -> str:
+    return "failed" if math.isnan(value) else f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 @contextmanager
@@ -82,6 +142,16 @@ def serving(index: Path) -> Iterator[tuple[psutil.Popen, str]]:
             yield server, address
         finally:
             server.terminate()
+
+
+def asking(address: str, path: str, **parameters: object) -> Job:
+    """A GET request, ready to be timed."""
+    return partial(ask, address, f"/api/{path}?{urlencode(parameters)}")
+
+
+def upload(address: str, image: Path) -> str:
+    """The ID that the server gives the image."""
+    return str(json.loads(ask(address, "/api/uploads", image.read_bytes()))["id"])
 
 
 def ask(address: str, path: str, body: bytes | None = None) -> bytes:
