@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nearpix.eval.datasets import Dataset, Topic
-from nearpix.eval.systems import Asked, System, gallery_example
+from nearpix.eval.systems import KEPT_CHUNKS, Asked, System, gallery_example
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.index.records import Listing
@@ -83,7 +83,7 @@ def system(rival: Rival, data: Dataset, context: bool | None) -> System:
             _SPACE,
             lambda _, ids: [vector.tobytes() for vector in rival.images[ids]],
         )
-        return Gallery(RowSource(VectorSnapshot(arrays)), _SPACE)
+        return Gallery(RowSource(VectorSnapshot(arrays)), _SPACE, KEPT_CHUNKS)
 
     def ask(gallery: Gallery[RowSource], topic: Topic, file: int | None) -> Asked:
         if topic.name in rival.queries:

@@ -21,6 +21,9 @@ from nearpix.retrieval.search.snapshots import VectorSnapshot
 from nearpix.retrieval.search.stored import IndexGallery, StoredImages
 from nearpix.retrieval.search.words import Words
 
+# Every query measures every image. This holds the sets of 65,536, in 0.8 GB.
+KEPT_CHUNKS = 16
+
 
 @dataclass(frozen=True)
 class Asked:
@@ -73,7 +76,7 @@ def ours(archive: Archive, data: Dataset) -> Callable[[Options], System]:
     @cache
     def fitted(space: Space, images: tuple[int, ...]) -> Gallery[RowSource]:
         arrays = archive.galleries.caches.temporary(space.name, [paths[i] for i in images])
-        return Gallery(StoredImages(archive.catalogue, VectorSnapshot(arrays)), space)
+        return Gallery(StoredImages(archive.catalogue, VectorSnapshot(arrays)), space, KEPT_CHUNKS)
 
     def identified(gallery: IndexGallery, topic: Topic, image: int, file: int | None) -> Identified:
         if topic.box is not None:

@@ -56,13 +56,16 @@ Rows = TypeVar("Rows", bound=RowSource, covariant=True)
 
 
 class Gallery(Generic[Rows]):
-    """A snapshot's images, ready to be measured. It knows nothing of where they are stored."""
+    """A snapshot's images, ready to be measured. It knows nothing of where they are stored.
 
-    def __init__(self, source: Rows, space: Space) -> None:
+    It keeps the sets of the last `kept_chunks` chunks of rows, as a benchmark, or any batch on a
+    small archive, asks for the same rows again and again.
+    """
+
+    def __init__(self, source: Rows, space: Space, kept_chunks: int = 2) -> None:
         self.snapshot, self.space, self.source = source.snapshot, space, source
         self.candidates = Candidates(source.snapshot)
-        # A benchmark, or any batch on a small archive, asks for the same rows again and again.
-        self._recent = lru_cache(maxsize=2)(
+        self._recent = lru_cache(maxsize=kept_chunks)(
             lambda rows, probes: source.sets(np.frombuffer(rows, int), probes)
         )
 

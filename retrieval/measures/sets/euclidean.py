@@ -69,10 +69,10 @@ class EuclideanSets(Sets):
         """(our parts, their parts, images): NumPy reduces quickly over leading axes."""
         images, parts, dimensions = others._steps.shape
         if self is others:
-            products = self._steps @ self._steps.swapaxes(1, 2)
+            products = (self._steps @ self._steps.swapaxes(1, 2)).swapaxes(0, 1)
         else:
-            products = others._steps.reshape(-1, dimensions) @ self._steps[0].T
-        products = np.ascontiguousarray(products.reshape(images, parts, -1).T)
+            products = self._steps[0] @ others._steps.reshape(-1, dimensions).T
+        products = np.ascontiguousarray(products.reshape(-1, images, parts).swapaxes(1, 2))
         squares = self._squares[:, None] + others._squares - 2 * products
         return np.asarray(squares.clip(min=0) / self._scale**2)
 
