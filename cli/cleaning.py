@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nearpix.cli import output
+from nearpix.cli import options, output
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval import cleaning
 from nearpix.retrieval.cleaning import writing
@@ -17,7 +17,7 @@ def clean(
         list[Path],
         Argument(metavar="IMAGE...", help="Scans, or folders of them. With --learn, BEFORE AFTER."),
     ],
-    model: Annotated[Path, Option("--model", metavar="FILE", help="The model's file.")],
+    model: options.ModelFile,
     learn: Annotated[
         bool,
         Option("--learn", help="Make the model from pairs of a scan and its corrected form."),

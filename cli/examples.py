@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,9 +12,12 @@ from typer import Exit
 
 from nearpix.cli import output
 from nearpix.retrieval import UsageError
+from nearpix.retrieval.sources.decoding import Box
 from nearpix.retrieval.sources.formats import MAX_BYTES, ImageError
 
 Answer = TypeVar("Answer")
+Source = Path | bytes
+_BATCH = 32  # Enough to fill the cores, and few enough that results soon appear.
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Given:
     """`named` is False for a file that was found in a folder."""
 
     path: Path
-    source: Path | bytes
+    source: Source
     named: bool = True
 
 
@@ -55,8 +59,31 @@ class Asking:
     def __init__(self, paths: list[Path]) -> None:
         self.given, self.answered, self._failed = each(paths), 0, False
 
-    def answers(self, ask: Callable[[Path | bytes], Answer]) -> Iterator[tuple[Given, Answer]]:
-        for image in self.given:
+    def check_box(self, box: Box | None) -> None:
+        if box and len(self.given) > 1:
+            raise UsageError("--box is a part of one image; name just one")
+
+    def answers(
+        self,
+        ask: Callable[[Source], Answer],
+        ask_many: Callable[[list[Source]], list[Answer]] | None = None,
+    ) -> Iterator[tuple[Given, Answer]]:
+        """Each image that can be read, with its answer. `ask_many` is `ask` on every core."""
+        for start in range(0, len(self.given), _BATCH):
+            batch, together = self.given[start : start + _BATCH], None
+            if ask_many is not None and len(batch) > 1:
+                with suppress(ImageError):  # Asking one by one then tells which it was.
+                    together = ask_many([image.source for image in batch])
+            if together is None:
+                yield from self._one_by_one(batch, ask)
+            else:
+                yield from zip(batch, together, strict=True)
+                self.answered += len(batch)
+
+    def _one_by_one(
+        self, batch: list[Given], ask: Callable[[Source], Answer]
+    ) -> Iterator[tuple[Given, Answer]]:
+        for image in batch:
             try:
                 answer = ask(image.source)
             except ImageError as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from nearpix.cli import examples, options, output, results
 from nearpix.cli.filtering import filtered
 from nearpix.cli.indexing import folder_archive
-from nearpix.retrieval import Archive, UsageError
+from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Filter, Indexed
 from nearpix.retrieval.sources.decoding import Box
 
@@ -37,8 +37,7 @@ def locate(
     Example: nearpix locate street.jpg --box 120,80,300,400 --sheet poster.png
     """
     part, asking = options.box(box), examples.Asking(images)
-    if part and len(asking.given) > 1:
-        raise UsageError("--box is a part of one image; name just one")
+    asking.check_box(part)
     printer = results.Printer(style, null, sheet, len(asking.given), top, _SIDE, copy_to)
     archive = Archive(index) if within is None else folder_archive(within, learned=False)
     for image, found in asking.answers(

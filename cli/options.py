@@ -77,6 +77,7 @@ Sheet = Annotated[
     Path | None, Option(metavar="OUT.png", help="Draw the results as a contact sheet.")
 ]
 
+ModelFile = Annotated[Path, Option("--model", metavar="FILE", help="The model's file.")]
 PerClass = Annotated[int | None, Option(min=2, help="Draw this many images of each class.")]
 Seed = Annotated[int, Option(min=0, help="Fixes every random draw.")]
 RecipeName = Annotated[

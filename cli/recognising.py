@@ -4,21 +4,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from nearpix.cli import examples, options, output
 from nearpix.index.arrays import Array
 from nearpix.retrieval import Archive
 from nearpix.retrieval.recognition import Model
 
-ModelFile = Annotated[Path, Option("--model", metavar="FILE", help="The model's file.")]
-
 
 def train(
     dataset: Annotated[
         Path, Argument(metavar="DATASET", help="Class folders, a CSV, or PASCAL VOC.")
     ],
-    model: ModelFile,
+    model: options.ModelFile,
     recipe: options.RecipeName = None,
     method: options.RegionMethod = None,
     colour: options.Colour = None,
@@ -47,7 +45,7 @@ def train(
 
 
 def classify(
-    model: ModelFile,
+    model: options.ModelFile,
     images: Annotated[
         list[Path] | None,
         Argument(

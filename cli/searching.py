@@ -9,7 +9,7 @@ from typer import Argument, Option
 from nearpix.cli import examples, options, results
 from nearpix.cli.filtering import filtered
 from nearpix.cli.indexing import folder_archive
-from nearpix.retrieval import Archive, UsageError
+from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Filter, Options, Query
 
 
@@ -89,13 +89,15 @@ def query(
     archive = Archive(index)
     own = archive.settings.own if probes and not within and archive.catalogue.exists() else ()
     learned = asked.comparison(own=own).probes.needs_model
-    if part and len(asking.given) > 1:
-        raise UsageError("--box is a part of one image; name just one")
+    asking.check_box(part)
     printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top, copy_to=copy_to)
     archive = archive if within is None else folder_archive(within, learned)
     if not images:
         printer.show_ranking(archive, text, archive.search(question))
-    for image, ranking in asking.answers(lambda one: archive.search(replace(question, image=one))):
+    for image, ranking in asking.answers(
+        lambda one: archive.search(replace(question, image=one)),
+        lambda some: archive.search_many(replace(question, image=one) for one in some),
+    ):
         printer.show_ranking(archive, image, ranking, part)
     printer.finish()
     if images:

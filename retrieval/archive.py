@@ -2,8 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from pathlib import Path
@@ -11,18 +10,13 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from nearpix.index import locks
-from nearpix.index.catalogue import Catalogue
-from nearpix.index.database import check_writable_path
 from nearpix.index.errors import UsageError
 from nearpix.index.snapshot import DamagedSnapshotError
 from nearpix.retrieval import folders
-from nearpix.retrieval.description import settings_of
-from nearpix.retrieval.ingest import upkeep
+from nearpix.retrieval.indexer import Folder, Indexer
 from nearpix.retrieval.measures.spaces import SPACES, Space
 from nearpix.retrieval.search import answering
 from nearpix.retrieval.search.examples import identify
-from nearpix.retrieval.search.galleries import Galleries
 from nearpix.retrieval.search.queries import (
     AnyImage,
     Filter,
@@ -38,14 +32,12 @@ from nearpix.retrieval.sources.decoding import WORKING_PIXELS, Box, Picture
 if TYPE_CHECKING:
     from nearpix.retrieval.duplicates.group import Groups
     from nearpix.retrieval.ingest.progress import Progress
-    from nearpix.retrieval.ingest.run import Report
     from nearpix.retrieval.recognition.labelling import Classified
     from nearpix.retrieval.recognition.model import Model
     from nearpix.retrieval.search.export import Vectors
     from nearpix.retrieval.search.locate import Located
     from nearpix.retrieval.themes.grouping import Theme
 
-Folder = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -86,84 +78,17 @@ def _searching_by(
     return query
 
 
-class Archive:
-    """An index of photos. It holds nothing open that needs closing.
+class Archive(Indexer):
+    """An index of photos, to fill and to search. It holds nothing open that needs closing.
 
     Args:
         index: Its folder. Default: $NEARPIX_INDEX, or else the user's data folder.
     """
 
-    def __init__(self, index: Folder | None = None) -> None:
-        self.folder = folders.absolute(index or folders.default_index())
-        self.catalogue = Catalogue(self.folder)
-        self.galleries = Galleries(self.catalogue)
-
     @classmethod
     def cached(cls, folder: Folder, settings: Settings) -> "Archive":
         """The index that nearpix keeps for itself of one folder, apart from the user's own."""
         return cls(folders.cached_index(folders.absolute(folder), settings))
-
-    def ingest(
-        self,
-        *photos: Folder,
-        probes: str | None = None,
-        patch: int | None = None,
-        detail: str | None = None,
-        method: str | None = None,
-        words: bool | None = None,
-        encoders: Folder | Iterable[Folder] = (),
-        vectors: Folder | Iterable[Folder] = (),
-        drop: str | Iterable[str] = (),
-        exclude: Sequence[str] = (),
-        clear_excludes: bool = False,
-        only: Iterable[Folder] | None = None,
-        dry_run: bool = False,
-        workers: int | None = None,
-        cluster: str | None = None,
-        progress: "Progress | None" = None,
-    ) -> "Report":
-        """Add folders, or with none, refresh those that the index knows.
-
-        Args:
-            photos: The folders.
-            probes: learned (the default for a new index), or classic, which needs no model.
-            patch: The side of a classic patch in pixels. Default: 16.
-            detail: How closely the model looks: fast, normal (the default) or high.
-            method: The segmenter that cuts regions. Default: volume.
-            words: Whether to run the model that lets words search. A new index does by default.
-            encoders: ONNX files of your own, which describe every image, now and later.
-            vectors: NPZ files with the arrays `path` and `vector`. Like an encoder, each is
-                searched with `probes=STEM`, and replaces any other file of that stem.
-            drop: The stems of encoders and vectors to remove from the index.
-            exclude: Shell patterns to pass over, now and later.
-            clear_excludes: Drop the remembered patterns first.
-            only: Read no files but these, which are absolute paths.
-            dry_run: Only count what would change.
-            workers: How many processes describe. Default: one for each core.
-            cluster: The address of a Dask scheduler, whose workers then describe.
-            progress: Is told how many files are done, and how many there are to read.
-        """
-        from nearpix.retrieval.ingest.own_models import OwnChanges
-        from nearpix.retrieval.ingest.run import Ingest
-
-        settings = Settings.choose(probes, patch, detail, method, words)
-        if workers is not None and workers < 1:
-            raise UsageError(f"workers must be 1 or more, not {workers}")
-        if not all(map(os.fspath, photos)):
-            raise UsageError("a folder's name is empty; for the current folder, use .")
-        if not photos:
-            self.catalogue.require()
-        roots = [bytes(folders.absolute(folder)) for folder in photos]
-        own = OwnChanges(encoders, vectors, drop)
-        with nullcontext() if dry_run else self._writing():
-            header = self.catalogue.header() if self.catalogue.exists() else None
-            if header is not None:
-                settings = settings_of(header).amended(probes, patch, detail, method, words)
-            remembered = header.scope.excludes if header and not clear_excludes else []
-            excludes = sorted({*remembered, *([exclude] if isinstance(exclude, str) else exclude)})
-            wanted = None if only is None else set(map(os.fsencode, only))
-            run = Ingest(self.catalogue, header, settings, roots, excludes, wanted, own)
-            return run.preview() if dry_run else run.run(workers, cluster, progress)
 
     query = _searching_by(Query)
 
@@ -306,35 +231,6 @@ class Archive:
 
         return export.export(*self._exportable(probes), Filter(**filters), Path(out))
 
-    def info(self) -> upkeep.Info:
-        """What the index holds, and the settings that made it."""
-        self.galleries.caches.migrate()
-        return upkeep.info(self.catalogue)
-
-    def check(self) -> upkeep.Health:
-        """Read the whole index for damage, and rebuild what is only a cache."""
-        self.galleries.caches.migrate()
-        return upkeep.check(self.catalogue)
-
-    def compact(self, *, drop_missing: bool = False) -> int:
-        """Shrink the index, and return the bytes freed. `drop_missing` drops absent files."""
-        with self._changing():
-            return upkeep.compact(self.catalogue, drop_missing)
-
-    def forget(self, folder: Folder) -> int:
-        """Erase a folder from the index and the caches, and return how many files it had."""
-        from nearpix.retrieval.ingest.forgetting import forget
-
-        with self._changing():
-            return forget(self.catalogue, folder)
-
-    def relocate(self, old: Folder, new: Folder) -> int:
-        """Record that the folder `old` is now `new`, and return how many files it has."""
-        from nearpix.retrieval.ingest.relocating import relocate
-
-        with self._changing():
-            return relocate(self.catalogue, old, new)
-
     @_repairing
     def _search_many(self, queries: list[Query]) -> list[Ranking]:
         from nearpix.retrieval.search import batches
@@ -351,18 +247,6 @@ class Archive:
 
     def _shown(self, ranking: Ranking) -> Ranking:
         return replace(ranking, thumbnails=partial(self.catalogue.read, "thumbnail"))
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        check_writable_path(self.folder)
-        with locks.writing(self.folder):
-            if self.catalogue.exists():
-                self.catalogue.migrate()
-            yield
-
-    def _changing(self) -> AbstractContextManager[None]:
-        self.catalogue.require()
-        return self._writing()
 
     def _exportable(self, probes: str | None) -> tuple[StoredImages, Space]:
         space = self.galleries.comparison(Options(probes=probes)).probes.space

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 
+from nearpix.index.errors import NearpixError
+
 
 def default_index() -> Path:
     import platformdirs
@@ -58,6 +60,12 @@ def _spelt_as_on_disk(parent: Path, name: str) -> Path:
                             other if (parent / name).samefile(parent / other) else name
                         )
     return parent / name
+
+
+def check_parent(file: Path) -> None:
+    """Refuse, before any slow work, a file to write whose folder is not there."""
+    if not file.parent.is_dir():
+        raise NearpixError(f"cannot write {file}: there is no folder {file.parent}")
 
 
 def command(index: Path, *words: str) -> str:

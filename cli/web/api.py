@@ -14,9 +14,11 @@ from fastapi.staticfiles import StaticFiles
 from nearpix.cli.web import browsing, media, replies, review, searching
 from nearpix.cli.web.examples import Examples
 from nearpix.cli.web.guard import Guard
+from nearpix.cli.web.thumbnails import Thumbnails
 from nearpix.retrieval import Archive, NearpixError, UsageError, folders
 from nearpix.retrieval.ingest import progress
 from nearpix.retrieval.measures import MEASURES
+from nearpix.retrieval.settings import Settings
 from nearpix.retrieval.sources.formats import ImageError
 from nearpix.retrieval.text import printable
 
@@ -42,25 +44,31 @@ def application(archive: Archive, token: str) -> FastAPI:
         """How many images there are, what a search may use, and how far a running ingest is."""
         stored = archive.images() if archive.catalogue.exists() else None
         words = bool(stored and stored.settings.words)
-        own = [stored.settings.probes] if stored else []
         return replies.Info(
             images=len(stored.paths) if stored else 0,
             measures=list(MEASURES),
-            probes=[
-                *dict.fromkeys([*own, *["words"] * words, "classic", "colour", "edge", "texture"])
-            ],
+            probes=_probes(stored.settings if stored else None),
             words=words,
             version=stored.snapshot.origin.generation if stored else "",
             command=printable(folders.command(archive.folder, "ingest", "FOLDER")),
             ingest=progress.current(archive.folder),
         )
 
-    examples = Examples(archive)
-    for module in (browsing, media, searching, review):
-        app.include_router(module.routes(archive, examples), prefix="/api")
+    examples, thumbnails = Examples(archive), Thumbnails(archive)
+    for module in (browsing, media, searching):
+        app.include_router(module.routes(archive, examples, thumbnails), prefix="/api")
+    app.include_router(review.routes(archive), prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
     threading.Thread(target=_warm_up, args=(archive,), daemon=True).start()
     return app
+
+
+def _probes(settings: Settings | None) -> list[str]:
+    """Those that the page offers: the index's, and then those that need no model."""
+    stored = []
+    if settings is not None:
+        stored = [settings.probes, *["words"] * settings.words, *(m.name for m in settings.own)]
+    return list(dict.fromkeys([*stored, "classic", "colour", "edge", "texture", "shape"]))
 
 
 def _warm_up(archive: Archive) -> None:

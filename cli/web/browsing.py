@@ -13,6 +13,7 @@ from fastapi import APIRouter, Depends, Query
 
 from nearpix.cli.web import replies
 from nearpix.cli.web.examples import Examples, key_of
+from nearpix.cli.web.thumbnails import Thumbnails
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.browsing import Browser, Counts, Order
 from nearpix.retrieval.search.queries import Filter, Upload
@@ -48,7 +49,7 @@ def entry(images: StoredImages, file: int, row: int) -> replies.Entry:
     return replies.Entry(**named, **images.snapshot.facts.of(file, row))
 
 
-def routes(archive: Archive, examples: Examples) -> APIRouter:
+def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIRouter:
     router, lock = APIRouter(), threading.Lock()
     browser_of, sections = lru_cache(maxsize=1)(Browser), lru_cache(maxsize=2)(Browser.sections)
 
@@ -68,7 +69,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
         """A stretch of the files that pass the filters."""
         stored, files = (now := browser()).images, sections(now, wanted, order)[0]
         some = [entry(stored, f, stored.paths.rows[f]) for f in files[offset : offset + limit]]
-        examples.expect([int(one.id) for one in some])
+        thumbnails.expect([int(one.id) for one in some])
         return replies.Images(total=len(files), images=some)
 
     @router.get("/layout")

@@ -15,7 +15,6 @@ from nearpix.retrieval.search.queries import Indexed, Upload
 from nearpix.retrieval.sources.items import load
 
 MOST_UPLOADS, MOST_KEPT_BYTES = 16, 256 << 20
-MOST_EXPECTED, _KEPT_THUMBNAILS = 200, 2000
 
 
 def key_of(image: int, path: Path) -> str:
@@ -34,7 +33,6 @@ class Examples:
     def __init__(self, archive: Archive) -> None:
         self._archive, self._lock = archive, threading.Lock()
         self._uploads: OrderedDict[str, Upload] = OrderedDict()
-        self._thumbnails: OrderedDict[int, bytes] = OrderedDict()
         self._token: object = None
 
     def add(self, data: bytes, name: str) -> str:
@@ -54,7 +52,7 @@ class Examples:
 
     def __getitem__(self, key: str) -> Upload | Indexed:
         with self._lock:
-            if self._uploads or self._thumbnails:
+            if self._uploads:
                 self._drop_if_erased()
             if key in self._uploads:
                 self._uploads.move_to_end(key)
@@ -72,24 +70,7 @@ class Examples:
                         return Indexed(image, images.paths.path(file)), row, file
         raise HTTPException(404, "that image is no longer here")
 
-    def expect(self, images: list[int]) -> None:
-        """Read the thumbnails of a listing's first images. One visit serves for them all."""
-        with self._lock:
-            self._drop_if_erased()
-            ids = [image for image in images[:MOST_EXPECTED] if image not in self._thumbnails]
-            if ids:
-                jpegs = self._archive.catalogue.read("thumbnail", np.array(ids))
-                self._thumbnails.update(zip(ids, jpegs, strict=True))
-            while len(self._thumbnails) > _KEPT_THUMBNAILS:
-                self._thumbnails.popitem(last=False)
-
-    def thumbnail(self, key: str) -> bytes:
-        image = self[key]
-        kept = self._thumbnails.get(image.image) if isinstance(image, Indexed) else None
-        return kept or self._archive.thumbnail(image)
-
     def _drop_if_erased(self) -> None:
         if (token := erasure_token(self._archive)) != self._token:
             self._uploads.clear()
-            self._thumbnails.clear()
             self._token = token

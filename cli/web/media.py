@@ -17,6 +17,7 @@ from PIL import Image
 from nearpix.cli.output import path_text
 from nearpix.cli.web import replies
 from nearpix.cli.web.examples import Examples, erasure_token
+from nearpix.cli.web.thumbnails import Thumbnails
 from nearpix.retrieval import Archive
 from nearpix.retrieval.drawing import overlays
 from nearpix.retrieval.sources.companions import Companions
@@ -35,7 +36,7 @@ def jpeg(picture: Image.Image) -> Response:
     return Response(file.getvalue(), media_type="image/jpeg")
 
 
-def routes(archive: Archive, examples: Examples) -> APIRouter:
+def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIRouter:
     router, selections = APIRouter(), deque[tuple[str, list[str]]](maxlen=_KEPT_SELECTIONS)
     drawn_under: object = None
 
@@ -51,7 +52,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
     @router.get("/images/{key}/thumbnail", response_class=Response)
     def thumbnail(key: str) -> Response:
         """A small JPEG."""
-        return Response(examples.thumbnail(key), media_type="image/jpeg")
+        return Response(thumbnails.of(examples[key]), media_type="image/jpeg")
 
     @router.get("/images/{key}/preview", response_class=Response)
     def preview(key: str, side: Annotated[int, Query(ge=16, le=LONGEST_SIDE)] = 800) -> Response:

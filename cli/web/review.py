@@ -12,7 +12,7 @@ from fastapi.responses import Response
 from pydantic import BaseModel
 
 from nearpix.cli.web import replies
-from nearpix.cli.web.examples import Examples, erasure_token, key_of
+from nearpix.cli.web.examples import erasure_token, key_of
 from nearpix.retrieval import Archive, NearpixError
 from nearpix.retrieval.duplicates import extras, plans
 from nearpix.retrieval.duplicates.group import Group, Groups
@@ -62,7 +62,7 @@ class _Search:
             self._error = str(error) or type(error).__name__
 
 
-def routes(archive: Archive, examples: Examples) -> APIRouter:
+def routes(archive: Archive) -> APIRouter:
     router, searches = APIRouter(), {one: _Search(archive, one) for one in (False, True)}
 
     made = deque[tuple[str, object, list[extras.Extra]]](maxlen=_KEPT_PLANS)

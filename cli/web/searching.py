@@ -13,6 +13,7 @@ from nearpix.cli import options
 from nearpix.cli.web import media, replies
 from nearpix.cli.web.browsing import Wanted
 from nearpix.cli.web.examples import Examples
+from nearpix.cli.web.thumbnails import Thumbnails
 from nearpix.retrieval import Archive, UsageError, pairs
 from nearpix.retrieval.measures import MEASURES, spaces
 from nearpix.retrieval.measures.plugins import is_plugin
@@ -44,7 +45,7 @@ class Method:
 How = Annotated[Method, Depends()]
 
 
-def routes(archive: Archive, examples: Examples) -> APIRouter:
+def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIRouter:
     router = APIRouter()
 
     @router.post("/uploads")
@@ -91,7 +92,7 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
             fold=fold,
             **vars(wanted),
         )
-        examples.expect(found.images.tolist())
+        thumbnails.expect(found.images.tolist())
         gone = [key for key in also + unlike if key not in marks]
         return replies.Results(results=list(map(replies.found, found)), fits=found.fits, gone=gone)
 
@@ -117,7 +118,8 @@ def routes(archive: Archive, examples: Examples) -> APIRouter:
             measure=next(name for name, one in MEASURES.items() if one is comparison.measure),
             probes=how.probes or probes.name,
             nearness=1 if row == query.row else nearness,
-            has_picture=probes.space is not spaces.WORDS,
+            has_picture=probes.space is not spaces.WORDS
+            and not (probes.space and probes.space.own),
         )
 
     def pair(a: str, b: str, how: Method) -> tuple[Picture, Picture, dict[str, Any]]:

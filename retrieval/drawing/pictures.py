@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, PngImagePlugin
 
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.retrieval.descriptors.thumbnails import THUMBNAIL_SIDE
+from nearpix.retrieval.folders import check_parent
 from nearpix.retrieval.text import printable
 
 PAPER, INK, FAINT = "#fafafa", "#1c1c1c", "#6b6b6b"
@@ -58,8 +59,7 @@ def check_target(path: Path) -> None:
     """Refuse a path where saving would replace somebody's own file."""
     if path.suffix.lower() != ".png":
         raise UsageError(f"pictures are written as PNG; end {path} in .png")
-    if not path.parent.is_dir():
-        raise NearpixError(f"cannot write {path}: there is no folder {path.parent}")
+    check_parent(path)
     if path.exists() and path.stat().st_size:
         with suppress(OSError, Image.DecompressionBombError), Image.open(path) as old:
             if old.info.get("Software") == "nearpix":

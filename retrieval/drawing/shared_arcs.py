@@ -8,6 +8,7 @@ from nearpix.retrieval.description import Description, reader_of
 from nearpix.retrieval.descriptors import shape
 from nearpix.retrieval.descriptors.arc_records import FINE_ARCS
 from nearpix.retrieval.drawing import overlays
+from nearpix.retrieval.drawing.shared_classes import widened
 from nearpix.retrieval.measures.sets.mirrored import MirroredSets, shape_sets
 from nearpix.retrieval.shapes import outlines
 from nearpix.retrieval.shapes.arcs import POINTS
@@ -29,7 +30,7 @@ def shared_arcs(
     distances = np.linalg.norm(ours[:, None] - theirs, axis=2)
     reach = MirroredSets.epsilon if epsilon is None else epsilon
     if closest:
-        reach = max(reach, float(np.quantile(distances.min(axis=0), 0.25, method="higher")))
+        reach = widened(reach, distances)
     return (
         np.where(distances.min(axis=1) <= reach, np.arange(FINE_ARCS), -1),
         np.where(distances.min(axis=0) <= reach, distances.argmin(axis=0), -1),

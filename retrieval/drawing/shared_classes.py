@@ -48,7 +48,12 @@ def shared_classes(
         own = classic_classes.cover(x, periods, epsilon, MOST_SHOWN)[0]
         maps = classes.each_patch(a), classes.each_patch(b)
     if closest:
-        reach = max(reach, float(np.quantile(distances.min(axis=0), 0.25, method="higher")))
+        reach = widened(reach, distances)
     theirs = np.where(distances.min(axis=0) <= reach, own[distances.argmin(axis=0)], -1)
     ours = np.where((distances.min(axis=1) <= reach) & np.isin(own, theirs), own, -1)
     return ours[maps[0]], theirs[maps[1]]
+
+
+def widened(reach: float, distances: Array) -> float:
+    """`reach`, or more if that is needed for a quarter of the columns to have a row within it."""
+    return max(reach, float(np.quantile(distances.min(axis=0), 0.25, method="higher")))

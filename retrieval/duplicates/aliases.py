@@ -77,13 +77,13 @@ class FileSet:
 
     def __init__(self) -> None:
         self._inodes: set[tuple[int, int]] = set()
-        self._groups: dict[tuple[int, int], dict[int, list[Identity]]] = defaultdict(dict)
+        self._groups: dict[tuple[int, int], dict[int, set[Identity]]] = defaultdict(dict)
 
     def add(self, file: Identity) -> None:
         """Make `file` a member."""
         self._inodes.add((file.device, file.inode))
         for tick in _ticks(file):
-            self._groups[file.size, tick].setdefault(file.device, []).append(file)
+            self._groups[file.size, tick].setdefault(file.device, set()).add(file)
 
     def may_hold(self, file: Identity) -> bool:
         """Whether `file` could be an alias of a member."""

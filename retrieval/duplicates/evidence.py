@@ -13,7 +13,6 @@ from nearpix.retrieval.matching import copies
 from nearpix.retrieval.sources.formats import ImageError
 
 UNREAD = Verdict("variant", "not compared: a file is offline, has changed or cannot be read")
-PARTS = Verdict("variant", "may differ in other frames or pages")
 _MOST_DECODED_BYTES, _MOST_DECODED = 400 << 20, 64
 
 
@@ -67,7 +66,7 @@ class Evidence:
             return Verdict("identical", "")
         if (pair := (keeper.key, other.key)) not in self.memory.verdicts:
             if (both := self._both(keeper, other)) is None:
-                return PARTS if keeper.first.parts or other.first.parts else UNREAD
+                return judging.PARTS if keeper.first.parts or other.first.parts else UNREAD
             self.memory.verdicts[pair], self.memory.changed = judging.kind(*both), True
         return self.memory.verdicts[pair]
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nearpix.retrieval.duplicates.aliases import FileSet, Mounts, may_be_aliases
+from nearpix.retrieval.duplicates.aliases import FileSet, Mounts
 from nearpix.retrieval.duplicates.groups import Group
 from nearpix.retrieval.sources import hashing
 from nearpix.retrieval.sources.companions import Companions
@@ -72,8 +72,8 @@ class Inspector:
             file, kept = self._mounts.identify(extra.path), self._mounts.identify(extra.keep)
         except OSError as error:
             return f"cannot read {error.filename}: {error.strerror}"
-        twins = extra.sha256 == extra.keep_sha256
-        alias = (twins and may_be_aliases(file, kept)) or self._spoken_for.may_hold(file)
+        self._spoken_for.add(kept)  # Again, as its times may have been stale at the start.
+        alias = self._spoken_for.may_hold(file)
         self._spoken_for.add(file)
         if changed or keeper_changed:
             return f"{'it' if changed else 'its keeper'} has changed; run nearpix ingest"

@@ -45,11 +45,14 @@ class Verdict:
     misfit: float = field(default=0.0, compare=False)
 
 
+PARTS = Verdict("variant", "may differ in other frames or pages")
+
+
 def kind(keeper: Examined, other: Examined) -> Verdict:
     """Whether `other` is a copy of `keeper`, an edit of it, or a variant. In doubt, a variant."""
     ours, theirs = keeper.traits, other.traits
     if ours.parts or theirs.parts:
-        return Verdict("variant", "may differ in other frames or pages")
+        return PARTS
     if traits.are_other_shots(ours, theirs):
         return Verdict("variant", "another shot")
     if (pair := _compared(keeper, other)) is None or (content := pair.content) is None:

@@ -48,17 +48,17 @@ def correlations(
     """
     if len(within) < 3:
         return np.empty(0)
-    ours, theirs = _at_equal_resolution(ours, theirs, matrix, within)
-    to_pixels = _to_pixels(theirs)
+    ours, theirs = at_equal_resolution(ours, theirs, matrix, within)
+    their_pixels = _to_pixels(theirs)
     moved = cv2.warpPerspective(
         ours,
-        to_pixels @ matrix @ np.linalg.inv(_to_pixels(ours)),
+        in_pixels(matrix, ours, theirs),
         theirs.shape[::-1],
         borderMode=cv2.BORDER_REPLICATE,
     )
     inside = np.zeros(theirs.shape, np.uint8)
     cv2.fillConvexPoly(
-        inside, np.rint(geometry.pairs(geometry.warp(to_pixels, within))).astype(np.int32), 1
+        inside, np.rint(geometry.pairs(geometry.warp(their_pixels, within))).astype(np.int32), 1
     )
     a, b = (
         cv2.GaussianBlur(image.astype(np.float32), (0, 0), _BLUR_SIGMA) for image in (moved, theirs)
@@ -79,7 +79,7 @@ def polished(ours: Array, theirs: Array, matrix: Array, within: Array) -> Array:
     This most improves the corners that are far from any keypoint. The parameters are those of
     `correlations`.
     """
-    ours, theirs = _at_equal_resolution(ours, theirs, matrix, within)
+    ours, theirs = at_equal_resolution(ours, theirs, matrix, within)
     inverse = _to_pixels(ours) @ np.linalg.inv(matrix) @ np.linalg.inv(_to_pixels(theirs))
     try:
         _, found = cv2.findTransformECC(
@@ -97,7 +97,7 @@ def polished(ours: Array, theirs: Array, matrix: Array, within: Array) -> Array:
     return np.asarray(better * np.sign(np.linalg.det(better)))
 
 
-def _at_equal_resolution(
+def at_equal_resolution(
     ours: Array, theirs: Array, matrix: Array, within: Array
 ) -> tuple[Array, Array]:
     """Both images, with the finer one reduced to the resolution of the other."""
@@ -106,6 +106,11 @@ def _at_equal_resolution(
     magnification = _TEST_STEP / math.sqrt(2 * geometry.area(source) + 1e-12)
     ratio = magnification * math.hypot(*theirs.shape) / math.hypot(*ours.shape)
     return _reduced(ours, ratio), _reduced(theirs, 1 / ratio)
+
+
+def in_pixels(matrix: Array, ours: Array, theirs: Array) -> Array:
+    """The homography `matrix`, from the indices of the pixels of `ours` to those of `theirs`."""
+    return np.asarray(_to_pixels(theirs) @ matrix @ np.linalg.inv(_to_pixels(ours)))
 
 
 def _reduced(image: Array, scale: float) -> Array:

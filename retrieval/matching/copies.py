@@ -11,7 +11,7 @@ from nearpix.index.arrays import Array
 from nearpix.index.catalogue import Catalogue
 from nearpix.retrieval.descriptors.mops import Keypoints
 from nearpix.retrieval.matching import agreement, geometry, gists
-from nearpix.retrieval.matching.agreement import _at_equal_resolution, _to_pixels
+from nearpix.retrieval.matching.agreement import at_equal_resolution, in_pixels
 from nearpix.retrieval.vectors import unit
 
 VERSION = 1  # Raise it when `likeness` or a gist changes, as both are cached.
@@ -183,8 +183,8 @@ def _agreement(x: Array, y: Array, within: Array, is_trusted: bool) -> float:
 
 def _laid_over(ours: Array, theirs: Array, matrix: Array, within: Array) -> tuple[Array, Array]:
     """Both in the frame of `theirs`. Where `ours` does not reach, its edge is drawn out."""
-    ours, theirs = _at_equal_resolution(ours, theirs, matrix, within)
-    matrix = _to_pixels(theirs) @ matrix @ np.linalg.inv(_to_pixels(ours))
+    ours, theirs = at_equal_resolution(ours, theirs, matrix, within)
+    matrix = in_pixels(matrix, ours, theirs)
     size, border = theirs.shape[::-1], cv2.BORDER_REPLICATE
     return cv2.warpAffine(ours, matrix[:2], size, None, cv2.INTER_LINEAR, border), theirs
 

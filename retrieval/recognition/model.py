@@ -15,6 +15,7 @@ from nearpix.index.errors import NearpixError
 from nearpix.retrieval import description
 from nearpix.retrieval.description import Description
 from nearpix.retrieval.descriptors.records import Reader
+from nearpix.retrieval.folders import check_parent
 from nearpix.retrieval.recognition.recipes import Fitted, Recipe
 from nearpix.retrieval.sources.items import Source, load
 
@@ -115,8 +116,7 @@ class Model:
 
 def check_target(path: Path) -> None:
     """A model may replace an earlier one, but no other file."""
-    if not path.parent.is_dir():
-        raise NearpixError(f"cannot write {path}: there is no folder {path.parent}")
+    check_parent(path)
     if path.exists() and path.stat().st_size:
         try:
             Model.load(path)

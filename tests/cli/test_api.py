@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
+from own_models import encoder
 from PIL import Image
 from support import crop
 
@@ -117,7 +118,15 @@ def test_counts_agree_with_listings(ask):
 
 
 @pytest.mark.parametrize(
-    "how", ["", "box=10,10,120,100", "measure=tnm&probes=edge", "measure=histogram", "probes=words"]
+    "how",
+    [
+        "",
+        "box=10,10,120,100",
+        "measure=tnm&probes=edge",
+        "measure=histogram",
+        "probes=words",
+        "probes=shape",
+    ],
 )
 def test_why_gives_the_comparison_that_the_search_made(ask, how):
     query = id_of(ask, "coffee0.jpg")
@@ -143,6 +152,19 @@ def test_an_upload_of_a_large_indexed_photo_is_that_photo(tmp_path, serve):
     address = urlsplit(serve(Archive(), NEARPIX_TOKEN=race.TOKEN).url).netloc
     key = json.loads(race.ask(address, "/api/uploads", file.read_bytes()))["id"]
     assert json.loads(race.ask(address, f"/api/search?image={key}"))["results"][0]["nearness"] == 1
+
+
+def test_shape_and_the_indexs_own_models_are_offered(photos, serve, tmp_path):
+    Archive().ingest(photos, probes="classic", encoders=encoder(tmp_path / "mine.onnx"))
+    address = urlsplit(serve(Archive(), NEARPIX_TOKEN=race.TOKEN).url).netloc
+
+    def ask(route):
+        return json.loads(race.ask(address, f"/api/{route}"))
+
+    assert ask("info")["probes"] == ["classic", "mine", "colour", "edge", "texture", "shape"]
+    found = ask("search?image=1&probes=mine")["results"][1]
+    why = ask(f"why?a=1&b={found['key']}&probes=mine")
+    assert (why["nearness"], why["has_picture"]) == (pytest.approx(found["nearness"]), False)
 
 
 def test_mistakes_are_put_in_words(ask):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import drawing, installed, json_lines
 
+from nearpix.cli import examples
 from nearpix.retrieval import Archive
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.text import write_csv
@@ -182,3 +183,12 @@ def test_an_expected_error_is_one_line(archive, photos, cli, monkeypatch, comman
 def test_one_bad_query_does_not_stop_the_others(archive, photos, cli):
     run = cli("query", photos / "typo.png", photos / "0.png", "--format", "json")
     assert (run.code, len(run.json())) == (1, 1)
+
+
+def test_queries_in_batches_answer_as_each_does_alone(archive, photos, cli, monkeypatch):
+    monkeypatch.setattr(examples, "_BATCH", 2)
+    asked = [photos / f"{name}.png" for name in (0, 1, "typo", 2, 3, 0, 1)]
+    alone = [cli("query", path, "--format", "json") for path in asked]
+    run = cli("query", *asked, "--format", "json")
+    assert (run.code, len(run.json())) == (1, 6)
+    assert (run.out, run.err) == ("".join(r.out for r in alone), "".join(r.err for r in alone))
