@@ -1,4 +1,5 @@
 import logging
+import os
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -28,9 +29,16 @@ def _threads(count, cluster, jobs):
 @pytest.fixture(scope="session", autouse=True)
 def _surroundings(tmp_path_factory):
     """Keep off the user's folders, and describe in threads, which start sooner than processes."""
+    # Each of xdist's workers has a folder inside the run's. They share the built models.
+    own, cache = tmp_path_factory.getbasetemp(), tmp_path_factory.mktemp("cache")
+    models = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "models"
+    models.mkdir(exist_ok=True)
+    (cache / "models").symlink_to(models)
     # BLAS's idle threads would spin against the tests' own.
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
-        patch.setenv("NEARPIX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("NEARPIX_CACHE", str(cache))
+        # Or else every command that a test starts would compile nearpix's source again.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         patch.setattr(workers, "start", _threads)
         logging.getLogger("nearpix").addHandler(output.Messages())
         logging.getLogger("nearpix").setLevel(logging.INFO)

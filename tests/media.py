@@ -1,11 +1,15 @@
-"""Videos and PDFs that the tests write."""
+"""Videos and PDFs that the tests write, and ways to read them."""
 
 import av
 import numpy as np
 from PIL import Image
 from support import drawing
 
+from nearpix.retrieval.sources import items
+from nearpix.retrieval.sources.decoding import WORKING_PIXELS
+
 RATE = 10
+BLACK = Image.new("RGB", (160, 120))
 
 
 def held(seed, seconds):
@@ -56,3 +60,12 @@ def written_pdf(*objects, trailer=""):
 def distance(one, other):
     """The mean difference of two images' values, out of 255."""
     return np.abs(np.asarray(one.resize(other.size), float) - np.asarray(other)).mean()
+
+
+def read(source, name=""):
+    metadata, found, notes = items.read(source, name)
+    return metadata, list(found), notes
+
+
+def again(source, item):
+    return items.picture_at(source, "", None, item.seconds, WORKING_PIXELS)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,11 @@ PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycl
 
 
 def photo(name="astronaut.png", side=400):
+    return _photo(name, side).copy()
+
+
+@cache
+def _photo(name, side):
     stem = name.split(".")[0]
     pixels = data.stereo_motorcycle()[0] if stem == "motorcycle_left" else getattr(data, stem)()
     image = Image.fromarray(pixels).convert("RGB")

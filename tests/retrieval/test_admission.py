@@ -14,6 +14,7 @@ import pytest
 import still_files
 import tifffile
 from PIL import Image
+from still_files import saved
 from support import drawing
 
 from nearpix.retrieval.sources import admission
@@ -22,14 +23,9 @@ from nearpix.retrieval.sources.decoding import decode
 from nearpix.retrieval.sources.formats import ImageError
 
 
-def encoded(image, kind, **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
-
-
 def flat_webp(side):
     """One colour takes the same few bytes at any size."""
-    data = encoded(Image.new("RGB", (8, 8)), "WEBP", lossless=True)
+    data = saved(Image.new("RGB", (8, 8)), "WEBP", lossless=True)
     return data[:21] + struct.pack("<I", (side - 1) << 14 | side - 1) + data[25:]
 
 
@@ -82,9 +78,9 @@ def test_a_tile_larger_than_its_image_counts():
 
 
 def test_300_megapixels_of_jpeg_or_png_are_admitted(monkeypatch):
-    jpeg = encoded(drawing(0), "JPEG", progressive=True, subsampling=0)
+    jpeg = saved(drawing(0), "JPEG", progressive=True, subsampling=0)
     jpeg = jpeg.replace(struct.pack(">HH", 120, 160), struct.pack(">HH", 15_000, 20_000), 1)
-    png = encoded(drawing(0).convert("RGBA"), "PNG")
+    png = saved(drawing(0).convert("RGBA"), "PNG")
     header = b"IHDR" + struct.pack(">II", 20_000, 15_000) + png[24:29]
     png = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
     asked = []
@@ -112,7 +108,7 @@ def test_300_megapixels_of_jpeg_or_png_are_admitted(monkeypatch):
     ],
 )
 def test_the_estimate_covers_the_real_peak(mode, kind, options):
-    estimate, real = peaks(encoded(drawing(0, (2000, 1500)).convert(mode), kind, **options))
+    estimate, real = peaks(saved(drawing(0, (2000, 1500)).convert(mode), kind, **options))
     assert real < estimate < 4 * real
 
 
@@ -157,7 +153,7 @@ print(peak() - before)
 
 
 def test_threads_wait_only_while_the_budget_is_spent():
-    data = encoded(drawing(0), "JPEG")
+    data = saved(drawing(0), "JPEG")
     assert is_kept_waiting(lambda: decode(data), admitted(BUDGET_BYTES))
     assert not is_kept_waiting(lambda: decode(data), admitted(BUDGET_BYTES // 2))
 
@@ -170,7 +166,7 @@ def test_processes_share_the_budget_and_a_dead_one_gives_back(eighths, waits):
 
 def test_a_failed_decode_gives_back():
     with pytest.raises(ImageError, match="damaged"):
-        decode(encoded(drawing(0), "PNG")[:200])
+        decode(saved(drawing(0), "PNG")[:200])
     assert not is_kept_waiting(lambda: reserve(BUDGET_BYTES), admitted(0))
 
 

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from support import crop, draw_files, installed, sql
 
 from nearpix.retrieval import Archive, NearpixError, describe
+from nearpix.retrieval.encoders import runtime
+from nearpix.retrieval.encoders.models import DINOV2
 
 CAT = describe(crop("chelsea.png", 99))
 
@@ -78,13 +81,12 @@ def test_a_cache_of_another_state_or_index_is_not_believed(archive, photos, tmp_
 
 
 def test_check_rebuilds_a_damaged_model(learned, tmp_path, monkeypatch):
-    from nearpix.retrieval import folders
-
-    models = shutil.copytree(folders.cache() / "models", tmp_path / "cache/models")
-    monkeypatch.setenv("NEARPIX_CACHE", str(models.parent))
+    built = runtime.prepare(DINOV2, "normal")
+    (tmp_path / "models").mkdir()
+    monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path))
+    copy = Path(shutil.copy(built, tmp_path / "models"))
     assert learned.check().repaired == []
-    for path in models.glob("*.onnx"):
-        damage(path, "flipped")
+    damage(copy, "flipped")
     assert "the built model facebook/dinov2-small" in learned.check().repaired
     assert learned.check().repaired == []
 

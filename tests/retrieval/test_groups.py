@@ -1,55 +1,17 @@
-"""Kinds, keepers, crowds and the cache of `Archive.duplicates`."""
-
-import os
-import shutil
+"""Kinds, crowds and candidates in `Archive.duplicates`."""
 
 import numpy as np
 import pytest
+from copy_files import indexed, kinds, put, with_half
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from support import PHOTOS, draw_files, drawing, names, photo
 
 from nearpix.eval.benchmarks.edits import in_an_app
-from nearpix.index.errors import UsageError
 from nearpix.retrieval import Archive
 from nearpix.retrieval.descriptors import mops
-from nearpix.retrieval.duplicates import candidates, families, judging, memory, traits, votes
+from nearpix.retrieval.duplicates import candidates, families, votes
 from nearpix.retrieval.matching import gists, inverted_file
 from nearpix.retrieval.vectors import unit
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "photos").mkdir()
-    return tmp_path / "photos"
-
-
-@pytest.fixture
-def read(monkeypatch):
-    """The names of the files that are decoded to be judged."""
-    seen, examine = [], judging.examine
-    monkeypatch.setattr(
-        judging, "examine", lambda path: seen.append(os.path.basename(path)) or examine(path)
-    )
-    return seen
-
-
-def indexed(folder):
-    (archive := Archive()).ingest(folder, probes="classic")
-    return archive
-
-
-def kinds(groups):
-    return [dict(zip((p.name for p in g.paths), g.kinds, strict=True)) for g in groups]
-
-
-def put(source, path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return shutil.copy(source, path)
-
-
-def with_half(folder, name="a", image=None):
-    (image := image or photo(PHOTOS[2], 320)).save(folder / f"{name}.png")
-    image.reduce(2).save(folder / f"{name} half.png")
 
 
 def test_each_kind_and_the_copies_of_a_variant(folder):
@@ -124,81 +86,6 @@ def test_plain_pictures_are_related_to_their_copies_alone(folder):
     ]
 
 
-@pytest.mark.parametrize(
-    ("kept", "other", "why"),
-    [
-        ("2020/Old Town/a.png", "tmp/a.png", "filed"),
-        ("2020/Temple/a.png", "My Backups/a.png", "filed"),
-        ("a long name.png", "a (1).png", "named as a copy"),
-        ("a rather long name.png", "Copy of a.png", "named as a copy"),
-        ("a long name.png", "a copy 2.png", "named as a copy"),
-        ("Downloads/live.png", "a.png", "beside it"),
-        ("Downloads/b.png", "Downloads/cc.png", "shorter"),
-    ],
-)
-def test_the_keeper_among_twins(folder, tmp_path, kept, other, why):
-    (source,) = draw_files(tmp_path, [0])
-    put(source, folder / kept).with_name("live.aae").touch()
-    put(source, folder / other)
-    (group,) = indexed(folder).duplicates()
-    assert (group.paths, why in group.why) == ([folder / kept, folder / other], True)
-
-
-def test_a_rating_and_a_real_file_win(folder):
-    first, second = draw_files(folder, [10, 11])
-    (folder / "l.png").symlink_to(first)
-    for path in (second, put(second, folder / "rated.png")):
-        rating = f'xmp:Rating="{1 + 3 * (path != second)}" xmlns:xmp="http://ns.adobe.com/xap/1.0/"'
-        path.with_suffix(".xmp").write_text(
-            '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
-            '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-            f"<rdf:Description {rating}/></rdf:RDF></x:xmpmeta>"
-        )
-    assert [group.keep.name for group in indexed(folder).duplicates()] == ["10.png", "rated.png"]
-
-
-def test_prefer_overrules_in_order_and_refuses_a_folder_without_files(folder):
-    (original,) = draw_files(folder, [0])
-    for name in ("tmp", "Downloads"):
-        put(original, folder / name / "0.png")
-    archive = indexed(folder)
-    for order in (["tmp", "Downloads"], ["Downloads", "tmp"]):
-        (group,) = archive.duplicates(prefer=[folder / name for name in order])
-        assert (group.keep.parent.name, "preferred" in group.why) == (order[0], True)
-    for wrong in (folder / "tm", ""):
-        with pytest.raises(UsageError, match="cannot prefer"):
-            archive.duplicates(prefer=[wrong])
-
-
-@pytest.mark.parametrize("spoil", [os.unlink, lambda path: os.utime(path, (1, 1))])
-def test_a_file_that_is_not_as_indexed_is_a_variant_and_no_keeper(folder, spoil):
-    with_half(folder)
-    put(folder / "a.png", folder / "twin.png")
-    archive = indexed(folder)
-    spoil(folder / "a.png")
-    spoil(folder / "a half.png")
-    twins = {"twin.png": "keep", "a.png": "identical"}
-    assert kinds(archive.duplicates()) == [twins]
-    assert kinds(archive.duplicates(variants=True)) == [twins | {"a half.png": "variant"}]
-
-
-def test_a_raw_and_its_cameras_jpeg_are_one_shot(folder):
-    # The rule goes by names, and a file is read by its bytes.
-    (image := photo(PHOTOS[2], 320)).save(folder / "DSC_1.NEF", "PNG")
-    image.save(folder / "dsc_1.jpg", quality=90)
-    archive = indexed(folder)
-    assert len(archive.paths()) == 2
-    found = archive.duplicates()
-    assert (found, found.variants_left_out, archive.duplicates(variants=True)) == ([], 0, [])
-    put(folder / "dsc_1.jpg", folder / "sent.jpg")
-    image.reduce(2).save(folder / "small.png")
-    for variants in (False, True):
-        assert kinds(indexed(folder).duplicates(variants=variants)) == [
-            {"DSC_1.NEF": "keep", "small.png": "copy"},
-            {"dsc_1.jpg": "keep", "sent.jpg": "identical"},
-        ]
-
-
 def test_documents_that_share_a_page_are_neither_copies_nor_folded(folder):
     for seed in (1, 2):
         drawing(0).save(folder / f"{seed}.tif", save_all=True, append_images=[drawing(seed)])
@@ -222,7 +109,7 @@ def test_against_lists_variants_under_a_keeper_of_the_other_side(folder, tmp_pat
 
 
 @pytest.mark.parametrize(("name", "degrees"), [("again.jpg", 0), ("again.png", 180)])
-def test_a_crowd_is_mostly_unread_and_its_copy_is_found(folder, read, monkeypatch, name, degrees):
+def test_a_crowd_is_mostly_unread_and_its_copy_is_found(folder, judged, monkeypatch, name, degrees):
     monkeypatch.setattr(families, "PATIENCE", 5)
     for number in range(80):
         frame = photo(PHOTOS[2], 200)
@@ -232,65 +119,10 @@ def test_a_crowd_is_mostly_unread_and_its_copy_is_found(folder, read, monkeypatc
     draw_files(folder / "others", range(3))
     archive = indexed(folder)
     groups = archive.duplicates()
-    assert (list(map(set, kinds(groups))), len(read) < 25) == ([{"37.png", name}], True)
+    assert (list(map(set, kinds(groups))), len(judged) < 25) == ([{"37.png", name}], True)
     assert max(len(group.paths) for group in archive.duplicates(variants=True)) == 81
     found = archive.query(folder / "5.png", top=3, fold=True)
     assert ([len(result.copies) for result in found], names(found)[0]) == ([80, 0, 0], "5.png")
-
-
-def test_a_second_run_reads_only_what_is_new_and_needs_no_old_file(folder, read):
-    with_half(folder)
-    before = indexed(folder).duplicates()
-    with_half(folder, "b", photo(PHOTOS[1], 320))
-    archive = indexed(folder)
-    read.clear()
-    after = archive.duplicates()
-    assert (sorted(read), after[0], len(after)) == (["b half.png", "b.png"], before[0], 2)
-    shutil.rmtree(folder)
-    assert kinds(archive.duplicates()) == kinds(after)
-
-
-def test_the_cache_may_be_damaged_outdated_or_unwritable(folder, read, monkeypatch):
-    with_half(folder)
-    archive = indexed(folder)
-    size, wanted = archive.info().bytes, archive.duplicates()
-    cache = archive.folder / "search-cache/duplicates"
-    assert archive.info().bytes > size
-
-    def damage():
-        (file,) = cache.glob("judged-*")
-        file.write_bytes(file.read_bytes().replace(b"copy", b"edit"))
-
-    def block():
-        shutil.rmtree(cache)
-        cache.touch()
-
-    damage()
-    assert archive.check().repaired == ["the duplicates search cache"]
-    for spoil in (list, damage, lambda: monkeypatch.setattr(traits, "VERSION", -1), block):
-        spoil()
-        read.clear()
-        assert (archive.duplicates(), len(read)) == (wanted, 2)
-
-
-@pytest.mark.parametrize("meanwhile", [False, True])
-def test_forget_leaves_no_trace_in_the_cache(folder, meanwhile):
-    (secret := folder / "secret").mkdir()
-    with_half(secret)
-    draw_files(folder, [0])
-    archive = indexed(folder)
-
-    def progress(done, total):
-        if meanwhile and done == total and len(archive.paths()) > 1:
-            archive.forget(secret)
-
-    archive.duplicates(progress=progress)
-    if not meanwhile:
-        assert memory.Store(archive.catalogue).load().verdicts
-        archive.forget(secret)
-        assert not list(archive.folder.glob("search-cache/duplicates/*.bin"))
-    left = memory.Store(archive.catalogue).load()
-    assert (len(left.gists) <= 1, left.traits, left.verdicts, left.likeness) == (True, {}, {}, {})
 
 
 def test_a_gist_turns_as_its_image_does():
@@ -347,35 +179,6 @@ def test_an_empty_index_has_no_groups_on_either_side(folder, tmp_path):
     assert [empty.duplicates(), empty.duplicates(against=full), full.duplicates(against=empty)] == [
         []
     ] * 3
-
-
-def test_a_crop_that_fits_two_keepers_goes_to_the_one_that_most_repeat(folder):
-    with_half(folder, image=(image := photo(PHOTOS[2], 320)))
-    image.crop((0, 0, 320, 150)).save(folder / "crop.png")
-    ImageDraw.Draw(image).text((20, 165), "SOLD", "white", font_size=30)
-    (tags := Image.Exif())[0x010F] = "Maker"  # So that the marked one has the first round.
-    image.save(folder / "text.png", exif=tags)
-    archive = indexed(folder)
-    plain = {"a.png": "keep", "a half.png": "copy", "crop.png": "edit"}
-    assert kinds(archive.duplicates()) == [plain]
-    whole = {"text.png": "keep"} | dict.fromkeys(plain, "variant")
-    assert kinds(archive.duplicates(variants=True)) == [plain, whole]
-
-
-def test_a_guess_does_not_make_the_only_mirrored_file_the_keeper(folder, monkeypatch):
-    (image := photo(PHOTOS[2], 320)).save(folder / "a.png")
-    for side in (160, 200, 240):
-        ImageOps.contain(image, (side, side)).save(folder / f"{side}.png")
-    ImageOps.mirror(image).save(folder / "mirrored.jpg", quality=95)
-    better = judging.better
-
-    def misled(a, b):
-        sign = (a.traits.compression > 0) - (b.traits.compression > 0)
-        return (sign, "the other was made from it") if sign else better(a, b)
-
-    monkeypatch.setattr(judging, "better", misled)
-    (group,) = indexed(folder).duplicates()
-    assert (group.keep.name, len(group.paths)) == ("a.png", 5)
 
 
 def test_screenshots_of_one_app_each_find_their_photo(folder, monkeypatch):

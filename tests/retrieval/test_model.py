@@ -231,6 +231,17 @@ def test_a_description_does_not_depend_on_what_came_before():
     assert describe(photo()).learned.tobytes() == first
 
 
+def test_tokens_are_the_same_before_and_after_the_weights_are_repacked():
+    encoders = [encoder for encoder in ENCODERS.values() if encoder.repack_late]
+    assert encoders
+    for encoder in encoders:
+        session = Session(runtime.prepare(encoder, "normal"), repack_late=True)
+        unpacked, picture = session._loaded, from_pillow(photo(UNSEEN))
+        first, *_, fifth = (session.tokens(picture) for _ in range(5))
+        assert session._loaded is not unpacked
+        assert [array.tobytes() for array in first] == [array.tobytes() for array in fifth]
+
+
 def test_offline_the_error_names_classic_probes_and_they_work(photos, tmp_path):
     empty = {name: str(tmp_path / "empty") for name in ("HF_HOME", "HF_HUB_CACHE", "NEARPIX_CACHE")}
     offline = os.environ | empty | {"HF_HUB_OFFLINE": "1", "NEARPIX_MODEL": ""}

@@ -20,7 +20,7 @@ from nearpix.retrieval.matching.inverted_file import InvertedFile
 from nearpix.retrieval.search import verified
 from nearpix.retrieval.search.examples import identify
 
-ASTRONAUT, CAT, COFFEE, ROCKET, BIKE = (photo(name) for name in PHOTOS)
+ASTRONAUT, CAT, COFFEE, _, BIKE = (photo(name) for name in PHOTOS)
 
 
 def indexed(folder, **images):

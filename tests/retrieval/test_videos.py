@@ -1,39 +1,22 @@
-"""Which frames of a video or an animation are chosen, and how they are read."""
+"""Which frames of a video or an animation are chosen, and what it says of itself."""
 
 import io
-import socket
-import struct
-import sys
 from datetime import datetime
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from media import RATE, distance, film, held, panning
-from PIL import Image, ImageEnhance, ImageOps
+from media import BLACK, RATE, again, distance, film, held, panning, read
+from PIL import Image, ImageEnhance
 from support import drawing
 
-from nearpix.retrieval.sources import admission, animation, items, shots, video
-from nearpix.retrieval.sources.decoding import WORKING_PIXELS, from_pillow
-from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
-
-BLACK = Image.new("RGB", (160, 120))
-
-
-def read(source, name=""):
-    metadata, found, notes = items.read(source, name)
-    return metadata, list(found), notes
+from nearpix.retrieval.sources import admission, animation, items, shots
+from nearpix.retrieval.sources.decoding import from_pillow
 
 
 def moments(source):
     return [item.seconds for item in read(source)[1]]
-
-
-def again(source, item):
-    return items.picture_at(source, "", None, item.seconds, WORKING_PIXELS)
 
 
 @pytest.mark.parametrize(
@@ -117,90 +100,6 @@ def test_what_a_limit_cuts_is_noted(tmp_path, monkeypatch, limit, value):
     assert (len(found), "only its first 0:00:0" in note) == (2, True)
 
 
-@pytest.mark.parametrize("mirrored", [False, True])
-@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
-def test_a_frame_is_upright(tmp_path, degrees, mirrored):
-    file = film(
-        tmp_path / "a.mov", held(1, 1), prepare=lambda s: s.set_display_rotation(degrees, mirrored)
-    )
-    expected = drawing(1).rotate(degrees, expand=True)
-    picture = items.load(file)
-    assert (picture.width, picture.height) == expected.size
-    assert distance(picture.image, ImageOps.mirror(expected) if mirrored else expected) < 5
-
-
-def test_wide_pixels_are_stretched(tmp_path):
-    def widen(stream):
-        stream.cctx.sample_aspect_ratio = Fraction(3, 2)
-
-    picture = items.load(film(tmp_path / "a.mp4", held(1, 1), prepare=widen))
-    assert picture.image.size == (picture.width, picture.height) == (240, 120)
-
-
-def flat_film(path, signal, weights, full=False, size=(64, 64), **tags):
-    """One colour, whose R'G'B' `signal` is coded in 10 bits by the standards' formulas."""
-    luma = np.dot(signal, [weights[0], 1 - sum(weights), weights[1]])
-    blue, red = (signal[2] - luma) / (2 - 2 * weights[1]), (signal[0] - luma) / (2 - 2 * weights[0])
-    scales, black = ((1023, 1023, 1023), 0) if full else ((876, 896, 896), 64)
-    frame = av.VideoFrame(*size, "yuv420p10le")
-    codes = np.rint(np.multiply((luma, blue, red), scales) + np.array([black, 512, 512]))
-    for plane, code in zip(frame.planes, codes, strict=True):
-        plane.update(np.full(plane.buffer_size // 2, code, "<u2").tobytes())
-
-    def tag(stream):
-        stream.cctx.pix_fmt = "yuv420p10le"
-        for name, value in {"color_range": 1 + full, **tags}.items():
-            setattr(stream.cctx, name, value)
-            setattr(frame, name, value)
-
-    return np.array(items.load(film(path, [frame], prepare=tag)).image.getpixel((9, 9)))
-
-
-BT601, BT709, BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
-
-
-@pytest.mark.parametrize("full", [False, True])
-@pytest.mark.parametrize(
-    ("weights", "matrix", "size"),
-    [
-        (BT601, 6, (1280, 720)),
-        (BT709, 1, (64, 64)),
-        (BT2020, 9, (64, 64)),
-        (BT601, 2, (64, 64)),
-        (BT709, 2, (1280, 720)),
-    ],
-)
-def test_colours_follow_the_range_and_the_matrix(tmp_path, full, weights, matrix, size):
-    colour = np.array([220, 40, 90])
-    shown = flat_film(tmp_path / "a.mp4", colour / 255, weights, full, size, colorspace=matrix)
-    assert shown == pytest.approx(colour, abs=3)
-
-
-def pq(nits):
-    power = (nits / 10_000) ** (2610 / 16384)
-    return ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
-
-
-def hlg(nits):
-    luminance = np.dot(nits / 1000, [0.2627, 0.6780, 0.0593])
-    scene = nits / 1000 / luminance ** (0.2 / 1.2)
-    return np.where(
-        scene <= 1 / 12,
-        np.sqrt(3 * scene),
-        0.17883277 * np.log(np.abs(12 * scene - 0.28466892)) + 0.55991073,
-    )
-
-
-@pytest.mark.parametrize(("transfer", "encode"), [(16, pq), (18, hlg)])
-def test_hdr_is_not_washed_out(tmp_path, transfer, encode):
-    colour = np.array([180, 60, 90])
-    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
-    nits = 203 * np.dot(to_bt2020, ((colour / 255 + 0.055) / 1.055) ** 2.4)
-    tags = {"colorspace": 9, "color_primaries": 9, "color_trc": transfer}
-    shown = flat_film(tmp_path / "a.mp4", encode(nits), BT2020, **tags)
-    assert shown == pytest.approx(colour, abs=6)
-
-
 def test_what_a_video_says_of_itself(tmp_path):
     def said(name, tags, **container):
         return read(film(tmp_path / name, held(1, 0.1), tags=tags, **container))[0]
@@ -233,117 +132,6 @@ def test_the_content_decides_and_not_the_name(tmp_path):
     for file in tmp_path.glob("*.mov"):
         metadata, (item,), _ = read(items.fetch(file), file.name)
         assert (metadata.kind, item.seconds) == ("photo", None)
-
-
-@pytest.mark.parametrize("cover", [False, True])
-def test_sound_alone_is_refused(tmp_path, cover):
-    with av.open(str(tmp_path / "a.mp4"), "w") as file:
-        sound = file.add_stream("aac", 8000)
-        if cover:
-            art = file.add_stream("png")
-            art.cctx.width, art.cctx.height, art.cctx.pix_fmt = 160, 120, "rgb24"
-            art.disposition = av.stream.Disposition.attached_pic
-            file.mux(art.encode(av.VideoFrame.from_image(drawing(1))) + art.encode())
-        silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
-        silence.sample_rate = 8000
-        file.mux(sound.encode(silence) + sound.encode())
-    with pytest.raises(ImageError, match=f"no video, only sound{' and cover art' * cover}$"):
-        read(tmp_path / "a.mp4")
-
-
-@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
-def test_a_video_that_is_cut_short_gives_what_it_has(tmp_path, suffix):
-    options = {"container_options": {"movflags": "faststart"}} if suffix == "mp4" else {}
-    data = film(tmp_path / f"a.{suffix}", panning(1, 12), "mpeg4", **options).read_bytes()
-    _, found, (note,) = read(data[: len(data) // 2])
-    assert found
-    assert "cut short: it ends at 0:00:0" in note
-    assert note.endswith("of 0:00:12")
-
-
-def test_a_video_without_its_header_is_refused(tmp_path):
-    data = film(tmp_path / "a.mp4", panning(1, 3)).read_bytes()
-    with pytest.raises(ImageError, match="damaged or cut short"):
-        read(data[: data.index(b"moov") - 4])
-
-
-@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi", "m2ts"])
-def test_damage_raises_nothing_but_an_image_error(tmp_path, suffix):
-    data = np.fromfile(film(tmp_path / f"a.{suffix}", panning(1, 2)), np.uint8)
-    random, readable = np.random.default_rng(0), 0
-    for _ in range(40):
-        damaged = data.copy()
-        damaged[random.integers(16, len(data), 12)] = random.integers(0, 256, 12)
-        try:
-            readable += bool(read(damaged.tobytes())[1])
-        except ImageError:
-            continue
-    assert readable
-
-
-def test_frames_over_the_limit_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(video, "MAX_FRAME_PIXELS", 10_000)
-    with pytest.raises(ImageError, match="over the limit"):
-        read(film(tmp_path / "a.mp4", held(1, 1)))
-
-
-def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    file = film(tmp_path / "a.mp4", held(1, 1))
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(MissingExtraError, match=r"\[video\]"):
-        read(file)
-
-
-def referring_movie(data, name):
-    """A QuickTime movie whose frames are said to lie in the file `name`, in the same folder."""
-    path = b"disk:" + name + b"\0" * ((len(name) + 1) % 2)
-    alias = bytes(10) + b"\4disk".ljust(28, b"\0") + bytes(12)
-    alias += (bytes([len(name)]) + name).ljust(64, b"\0") + bytes(16) + b"\0\1\0\1" + bytes(16)
-    alias += struct.pack(">HH", 2, len(path)) + path + b"\xff\xff\0\0"
-    start = data.index(b"dref") + 12
-    entry = struct.pack(">I4sI", 12 + len(alias), b"alis", 0) + alias
-    movie = bytearray(data[:start] + entry + data[start + 12 :])
-    for box in (b"moov", b"trak", b"mdia", b"minf", b"dinf", b"dref"):
-        at = movie.index(box) - 4
-        movie[at : at + 4] = (int.from_bytes(movie[at : at + 4]) + len(alias)).to_bytes(4)
-    frames = slice(movie.index(b"mdat") + 4, movie.index(b"moov") - 4)
-    movie[frames] = bytes(len(movie[frames]))
-    return bytes(movie)
-
-
-def test_no_other_file_and_no_address_is_opened(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    film(tmp_path / "other.ts", held(1, 1))
-    other = film(tmp_path / "other.mov", held(1, 1), "mpeg4")
-    drawing(1).save("frame1.png")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-        address = f"http://127.0.0.1:{port}/other.ts"
-        playlist = "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{}\n#EXT-X-ENDLIST\n".format
-        texts = {
-            "local.m3u8": playlist("other.ts"),
-            "remote.m3u8": playlist(address),
-            "list.mp4": "ffconcat version 1.0\nfile other.ts\n",
-            "frame%d.png": "the name alone is a pattern",
-            "dash.mpd": '<MPD profiles="urn:mpeg:dash:profile:isoff-on-demand:2011"><Period>'
-            '<AdaptationSet mimeType="video/mp4"><Representation id="1">'
-            f"<BaseURL>{address}</BaseURL></Representation></AdaptationSet></Period></MPD>",
-            "call.sdp": f"v=0\nc=IN IP4 127.0.0.1\nm=video {port} RTP/AVP 32\n",
-        }
-        files = {name: text.encode() for name, text in texts.items()}
-        files |= {f"masked-{name}": b"\0\0\0\x08free" + data for name, data in files.items()}
-        files["reference.mov"] = referring_movie(other.read_bytes(), b"other.mov")
-        for name, data in files.items():
-            (tmp_path / name).write_bytes(data)
-            with pytest.raises(ImageError):
-                items.load(tmp_path / name)
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-    # FFmpeg itself does follow these, so they are fair trials.
-    for name, options in (("list.mp4", {}), ("reference.mov", {"enable_drefs": "1"})):
-        with av.open(str(tmp_path / name), options=options) as unguarded:
-            assert distance(next(unguarded.decode(video=0)).to_image(), drawing(1)) < 6
 
 
 def animated(kind, images, durations):
