@@ -150,7 +150,7 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("query typo.png", 1, "cannot read"),
         ("query notes.txt", 1, "not an image"),
         ("query 0.png --measure euclid", 2, "use one of: hausdorff"),
-        ("query 0.png --probes shape", 2, "unknown probe"),
+        ("query 0.png --probes magic", 2, "unknown probe"),
         ("query 0.png --format xml", 2, "--format"),
         ("query 0.png --top 0", 2, "--top"),
         ("query 0.png --under typo", 1, "no indexed image"),
