@@ -105,7 +105,7 @@ def test_a_bad_file_is_refused_and_changes_nothing(archive, photos, tmp_path):
         "for each path": lambda: saved(file, ["0.png"], np.eye(2)),
         "complex": lambda: saved(file, ["0.png"], [[1j, 1]]),
         "limits are": lambda: saved(file, ["0.png"], np.ones((1, 5000))),
-        "save it as": lambda: saved(file, ["0.png"], np.array([[1, None]], object)),
+        "save it with": lambda: saved(file, ["0.png"], np.array([[1, None]], object)),
         "cannot use": lambda: np.savez(file, vector=np.eye(2)),
         "numpy.savez": lambda: file.write_text("0.png,1,2"),
         "cannot read": file.unlink,
