@@ -26,7 +26,10 @@ PUBLISHED_CLASS = 100  # SIMPLIcity's, whose numbering table2 needs.
 
 
 def protocols(bench: Bench) -> Rows:
-    """After the first run both sides have their descriptions, and only rank and score."""
+    """After the first run both sides have their descriptions, and only rank and score.
+
+    The large set goes only through the command, whose start-up is then a small part of its time.
+    """
     for count in bench.counts:
         root, given = bench.at(f"{count} numbered"), f"{count:,} files"
         labels = _numbered(bench, root, count)
@@ -49,7 +52,9 @@ def protocols(bench: Bench) -> Rows:
                     f"eval, {name}",
                     given,
                     costs.get(name, scoring),
-                    partial(evaluate, place, Plan(protocol=name)),
+                    partial(evaluate, place, Plan(protocol=name))
+                    if count == bench.counts[0]
+                    else None,
                     ["eval", place, "--protocol", name],
                 )
 

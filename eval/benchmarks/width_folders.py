@@ -152,10 +152,10 @@ def _ingest(
     bench: Bench, job: str, given: str, theirs: Cost, folder: Path, *flags: object, **options: Any
 ) -> list[str]:
     def ingest() -> None:
-        if (report := Archive(index).ingest(folder, **options)).added != len(images_in(folder)):
+        if (report := Archive(index).ingest(folder, **options)).added != files:
             raise RuntimeError(f"not every file was indexed: {report}")
 
-    index = bench.at("new index")
+    index, files = bench.at("new index"), len(list(folder.iterdir()))
     command = ["ingest", folder, "--index", index, *flags]
     return row(job, given, theirs, ingest, command, reset=removing(index))
 
