@@ -223,7 +223,7 @@ def export(
         str | None,
         Option(
             metavar="KIND",
-            help="learned, words, classic or your model's stem. Default: the index's.",
+            help="learned, words, classic, shape or your model's stem. Default: the index's.",
         ),
     ] = None,
     index: options.Index = None,

@@ -61,7 +61,7 @@ def overview(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Index a photo archive, and search it by example. To see it work: nearpix demo"""
+    """Index a photo archive, and search it by words or by example. To see it work: nearpix demo"""
     if version:
         from importlib import metadata
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from nearpix.index import files
 from nearpix.index.errors import NearpixError, UsageError
+from nearpix.retrieval.folders import check_parent
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 SUFFIXES = (".png", *TIFF_SUFFIXES)
@@ -18,8 +19,7 @@ def check_new(path: Path) -> None:
     """Refuse, before the work is done, a path that `create` would refuse after it."""
     if os.path.lexists(path):
         raise NearpixError(f"{path} exists, and clean replaces no file; choose another name")
-    if not path.parent.is_dir():
-        raise NearpixError(f"cannot write {path}: there is no folder {path.parent}")
+    check_parent(path)
 
 
 def create(path: Path, data: bytes) -> None:

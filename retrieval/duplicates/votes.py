@@ -11,7 +11,12 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors.mops import Keypoints
-from nearpix.retrieval.matching.inverted_file import InvertedFile, _owners, _segments, _signatures
+from nearpix.retrieval.matching.inverted_file import (
+    InvertedFile,
+    owners_of,
+    segments_of,
+    signatures_of,
+)
 
 MOST_DIFFERING_BITS = 9
 LEAST_VOTES = 4
@@ -62,11 +67,11 @@ def _slices(sources: Sequence[Source]) -> Iterator[tuple[Array, Array]]:
 
 def _starting_with(leading: int, file: InvertedFile, rows: Array) -> Iterator[tuple[Array, Array]]:
     arrays = file.arrays
-    for segment in _segments(arrays):
+    for segment in segments_of(arrays):
         buckets, ids = arrays[f"buckets{segment}"], arrays[f"ids{segment}"]
         step = len(buckets) >> _SLICE_BITS
         span = slice(buckets[leading * step], buckets[(leading + 1) * step])
-        owners = _owners(arrays[f"owners{segment}"][span])
+        owners = owners_of(arrays[f"owners{segment}"][span])
         entries = np.empty(len(owners), _ENTRY)
         entries["row"] = np.append(rows, -1).take(ids, mode="clip").take(owners["row"])
         for name in ("x", "y", "size", "angle"):
@@ -82,11 +87,11 @@ def _mirror_table() -> Array:
     """
     signs = np.zeros((8, 256, 8), np.uint8)
     signs[np.arange(8), :, np.arange(8)] = np.arange(256)
-    shift = int(_signatures(np.eye(8, dtype=np.uint8)[-1:])[0]).bit_length() - 1
+    shift = int(signatures_of(np.eye(8, dtype=np.uint8)[-1:])[0]).bit_length() - 1
     signs = (signs.view(">u8") >> np.uint64(shift)).astype(">u8").view(np.uint8).reshape(-1, 8)
     vectors = np.unpackbits(signs, axis=1) - np.float32(0.5)
     mirrored = Keypoints(*[vectors] * 4).mirrored().vectors
-    table = _signatures(np.packbits(mirrored > 0, axis=1)).reshape(8, 256)
+    table = signatures_of(np.packbits(mirrored > 0, axis=1)).reshape(8, 256)
     table[1:] ^= table[0, 0]
     return table
 

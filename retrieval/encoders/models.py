@@ -1,12 +1,12 @@
 """The encoders, as data: which published weights, what shape they have, and how to run them."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from nearpix.index.errors import UsageError
+from nearpix.retrieval.sources import hashing
 
 DETAILS = ("fast", "normal", "high")
 
@@ -120,8 +120,7 @@ class PublishedFile:
 
     def is_at(self, path: Path) -> bool:
         """Whether the file at `path` is this one, unchanged."""
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        return hashing.sha256(path) == self.sha256
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ _OWNER = np.dtype([("row", "<u2"), ("x", "u1"), ("y", "u1"), ("size", "u1"), ("a
 
 def update(draft: Draft, ids: Array, read: Callable[[Array], Sequence[bytes]]) -> None:
     """Make the draft's inverted file hold these images. `read` gives their keypoints."""
-    segments = [draft[f"ids{segment}"] for segment in _segments(draft)]
+    segments = [draft[f"ids{segment}"] for segment in segments_of(draft)]
     new = np.sort(ids[~np.isin(ids, np.concatenate([ids[:0], *segments]))])
     if len(segments) > 1 and len(segments[-1]) <= LIGHT_ROWS < len(segments[-1]) + len(new):
         new = np.union1d(new, ids[np.isin(ids, segments.pop())])
@@ -58,7 +58,7 @@ def update(draft: Draft, ids: Array, read: Callable[[Array], Sequence[bytes]]) -
                 row += len(some)
             _write(draft, segment, np.append(held[stays], added), parts)
         segment += 1
-    briefs.finish([draft[f"ids{segment}"] for segment in _segments(draft)])
+    briefs.finish([draft[f"ids{segment}"] for segment in segments_of(draft)])
 
 
 class _Briefs:
@@ -116,7 +116,7 @@ class InvertedFile:
         A large archive may give the id of an image that has since gone.
         """
         found = [(np.empty(0, np.int64), np.empty(0))]
-        for segment in _segments(self.arrays) if len(query) else ():
+        for segment in segments_of(self.arrays) if len(query) else ():
             asked, owners, weights = _matches(query, doubtful, self.arrays, segment)
             rows = owners["row"].astype(np.int64)
             hopeful = np.flatnonzero(np.bincount(rows, weights)[rows] >= least)
@@ -129,12 +129,13 @@ class InvertedFile:
         return ids[order], votes[order]
 
 
-def _segments(arrays: Draft | Snapshot) -> range:
+def segments_of(arrays: Draft | Snapshot) -> range:
+    """The numbers of an inverted file's segments."""
     return range(sum(name.startswith("buckets") for name in arrays.entries))
 
 
 def _kept_entries(draft: Draft, segment: int, stays: Array) -> tuple[Array, Array]:
-    owners = _owners(draft[f"owners{segment}"])
+    owners = owners_of(draft[f"owners{segment}"])
     kept = stays[owners["row"]]
     owners = owners[kept]
     owners["row"] = (stays.cumsum() - 1)[owners["row"]]
@@ -152,7 +153,8 @@ def _write(draft: Draft, segment: int, ids: Array, parts: list[tuple[Array, Arra
     draft.put(f"buckets{segment}", np.append(0, counts.cumsum()).astype(np.uint32))
 
 
-def _signatures(signs: Array) -> Array:
+def signatures_of(signs: Array) -> Array:
+    """From rows of eight bytes of signs."""
     return np.asarray(signs.view(">u8")[:, 0] << np.uint64(_FIXED))
 
 
@@ -160,7 +162,8 @@ def _raw(records: Array) -> Array:
     return records.view(np.uint8).reshape(-1, records.itemsize)
 
 
-def _owners(raw: Array) -> Array:
+def owners_of(raw: Array) -> Array:
+    """The records in some stored bytes."""
     return raw.reshape(-1).view(_OWNER)
 
 
@@ -174,14 +177,14 @@ def _entries(records: Array, counts: Array, first_row: int) -> tuple[Array, Arra
     owners["row"] = first_row + np.repeat(np.arange(len(counts)), counts)
     owners["x"], owners["y"] = records["place"].T >> 8
     owners["size"], owners["angle"] = records["size"], records["angle"]
-    return _signatures(mops.signs(records)), owners
+    return signatures_of(mops.signs(records)), owners
 
 
 def _matches(
     query: Keypoints, doubtful: int, arrays: Snapshot, segment: int
 ) -> tuple[Array, Array, Array]:
     """For each pair with like signatures: the query's keypoint, the stored one, and a weight."""
-    ours = _signatures(np.packbits(query.vectors > 0, axis=1))
+    ours = signatures_of(np.packbits(query.vectors > 0, axis=1))
     buckets = arrays[f"buckets{segment}"]
     bits = len(buckets).bit_length() - 1
     weakest = np.argsort(np.abs(query.vectors[:, _FIXED : _FIXED + bits]), axis=1)[:, :doubtful]
@@ -199,7 +202,7 @@ def _matches(
     asked, weights = asked[near], np.exp(-((differing[near] / 8.0) ** 2))
     return (
         asked,
-        _owners(arrays.take(f"owners{segment}", theirs[near])),
+        owners_of(arrays.take(f"owners{segment}", theirs[near])),
         weights / np.sqrt(1 + np.bincount(asked, weights)[asked]),
     )
 

@@ -19,7 +19,6 @@ from nearpix.retrieval.measures.spaces import USUAL_LINKING, Linking
 
 NEIGHBOURS = USUAL_LINKING.neighbours
 ALPHA = 0.95
-ONE_WAY_WEIGHT = USUAL_LINKING.one_way
 _ROUNDS = 60
 _COLUMNS = 16  # Columns diffuse apart, and a few at a time keeps memory low.
 

@@ -14,6 +14,7 @@ from nearpix.index.arrays import Array, chunks
 from nearpix.index.errors import NearpixError, UsageError
 from nearpix.index.facts import TEXTS
 from nearpix.index.paths import as_text
+from nearpix.retrieval.folders import check_parent
 from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search import filters
 from nearpix.retrieval.search.queries import Filter
@@ -88,8 +89,7 @@ def _check_target(out: Path) -> None:
     suffix, columns = out.suffix.lower(), []
     if suffix not in _COLUMNS:
         raise UsageError(f"cannot tell the format of {out}; end it in .parquet or .npz")
-    if not out.parent.is_dir():
-        raise NearpixError(f"cannot write {out}: there is no folder {out.parent}")
+    check_parent(out)
     if not (out.exists() and out.stat().st_size):
         return
     if suffix == ".parquet":

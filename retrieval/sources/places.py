@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 
 import numpy as np
@@ -57,10 +58,20 @@ def named(metadata: Metadata) -> Metadata:
     return metadata._replace(place=", ".join(names))
 
 
-def time_zone(latitude: float, longitude: float) -> str:
-    """That of the nearest town, by its IANA name."""
+def local_time(
+    utc: datetime | None, latitude: float | None, longitude: float | None
+) -> datetime | None:
+    """What the clocks of the nearest town showed at that time. With no position, it stays UTC."""
+    if utc is None or latitude is None or longitude is None:
+        return utc
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
     towns = _gazetteer()
-    return towns.zones[towns.distances(latitude, longitude).argmin()]
+    try:
+        zone = ZoneInfo(towns.zones[towns.distances(latitude, longitude).argmin()])
+    except ZoneInfoNotFoundError:
+        return utc
+    return utc.replace(tzinfo=UTC).astimezone(zone).replace(tzinfo=None)
 
 
 def matching(wanted: str, places: Collection[str]) -> set[str]:

@@ -3,11 +3,10 @@
 import json
 import os
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from nearpix.index.records import Metadata
 from nearpix.retrieval.sources import metadata, places
@@ -77,11 +76,8 @@ def _of_takeout(record: Any) -> Metadata:
             if latitude is None:
                 given = float(record[key]["latitude"]), float(record[key]["longitude"])
                 latitude, longitude = metadata.position(*given)
-    zone: tzinfo = UTC
-    if latitude is not None and longitude is not None:
-        with suppress(ZoneInfoNotFoundError):
-            zone = ZoneInfo(places.time_zone(latitude, longitude))
     with suppress(LookupError, TypeError, ValueError, OverflowError, OSError):
         if seconds := int(record["photoTakenTime"]["timestamp"]):
-            taken = metadata.date(datetime.fromtimestamp(seconds, zone))
+            taken = metadata.date(datetime.fromtimestamp(seconds, UTC))
+            taken = places.local_time(taken, latitude, longitude)
     return Metadata(taken=taken, latitude=latitude, longitude=longitude)

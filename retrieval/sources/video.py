@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 from typing import Any
 
 from nearpix.index.records import Metadata
-from nearpix.retrieval.sources import frames, metadata, shots
+from nearpix.retrieval.sources import frames, metadata, places, shots
 from nearpix.retrieval.sources.decoding import Picture
 from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
 from nearpix.retrieval.sources.reading import Opener, Reading
@@ -232,11 +232,10 @@ def _metadata(tags: Mapping[str, str]) -> Metadata:
     }
     place = _ISO_6709.match(named.get("location.iso6709") or named.get("location", ""))
     latitude, longitude = metadata.position(*map(float, place.groups())) if place else (None, None)
-    # The first is local time. The second is UTC.
-    dates = (metadata.date(named.get(name)) for name in ("creationdate", "creation_time"))
+    local, utc = (metadata.date(named.get(name)) for name in ("creationdate", "creation_time"))
     return Metadata(
         "video",
-        taken=next(filter(None, dates), None),
+        taken=local or places.local_time(utc, latitude, longitude),
         camera=metadata.camera(named.get("make") or named.get("manufacturer"), named.get("model")),
         latitude=latitude,
         longitude=longitude,

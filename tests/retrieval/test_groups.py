@@ -140,7 +140,7 @@ def test_a_signature_mirrors_as_its_keypoint_does():
         mops.for_index(np.asarray(photo().convert("L"))).packed().tobytes()
     )
     ours, wanted = (
-        inverted_file._signatures(np.packbits(one.vectors > 0, axis=1))
+        inverted_file.signatures_of(np.packbits(one.vectors > 0, axis=1))
         for one in (found, found.mirrored())
     )
     assert (votes._mirrored(ours, votes._mirror_table()) == wanted).all()

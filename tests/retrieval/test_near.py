@@ -124,6 +124,7 @@ def test_every_method_draws_labels_and_serves_ingest(method, cli, tmp_path):
     assert (labels.mode, labels.size) == ("I;16", Image.open(image).size)
     assert 1 < len(np.unique(labels)) <= line["regions"] > np.max(labels)
     if method == "snake":  # It outlines one object, and an index needs whole images cut.
+        assert "outlines one object" in cli("ingest", image.parent, "--method", method).err
         return
     probes = "learned" if method == "learned" else "classic"
     report = Archive().ingest(tmp_path / "photos", method=method, probes=probes, words=False)

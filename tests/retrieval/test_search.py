@@ -190,7 +190,7 @@ def solved_contexts(vectors):
     np.fill_diagonal(cosines, -9)
     linked = cosines.argsort(axis=1)[:, ::-1].argsort(axis=1) < context.NEIGHBOURS
     weights = linked * cosines.clip(0) ** 3 * np.where(
-        linked.T, 1, context.ONE_WAY_WEIGHT
+        linked.T, 1, context.USUAL_LINKING.one_way
     ) + np.eye(len(vectors))
     walk = weights / weights.sum(axis=1, keepdims=True)
     return np.linalg.solve(

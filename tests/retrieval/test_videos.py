@@ -105,6 +105,7 @@ def test_what_a_video_says_of_itself(tmp_path):
         return read(film(tmp_path / name, held(1, 0.1), tags=tags, **container))[0]
 
     utc = {"creation_time": "2019-06-01T22:30:00Z"}
+    assert said("c.mp4", utc).taken == datetime(2019, 6, 1, 22, 30)
     apple = {
         "creationdate": "2019-06-02T00:30:00+0200",
         "location.ISO6709": "+48.8577-002.2950+035.000/",
@@ -117,7 +118,7 @@ def test_what_a_video_says_of_itself(tmp_path):
         "video", datetime(2019, 6, 2, 0, 30), "Apple iPhone 8", None, 48.8577, -2.295
     )  # fmt: skip
     android = said("a.mp4", utc | {"location": "-33.8500+151.2000/"})
-    assert android.taken == datetime(2019, 6, 1, 22, 30)
+    assert android.taken == datetime(2019, 6, 2, 8, 30)
     assert (android.latitude, android.longitude) == pytest.approx((-33.85, 151.2), abs=1e-3)
     assert set(said("b.mp4", {"location": "+00.0000+000.0000/"})[1:]) == {None}
 
