@@ -35,7 +35,7 @@ def python() -> Path:
 
 def embed(paths: Sequence[Path], out: Path, models: str = ONE_MODEL) -> float:
     """Write the images' vectors. Returns the seconds that took, without the start-up."""
-    return _run("embed", models, out, paths)
+    return run("embed", models, out, paths)
 
 
 def image_vectors(paths: Sequence[Path]) -> dict[str, Array]:
@@ -58,12 +58,12 @@ def _kept(task: str, models: str, inputs: Sequence[Path | str], key: object) -> 
     file = folders.cached_index("baseline", key) / "baseline.npz"
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
-        _run(task, models, file, inputs)
+        run(task, models, file, inputs)
     with np.load(file) as arrays:
         return {name: arrays[name] for name in models.split(",")}
 
 
-def _run(task: str, models: str, out: Path, inputs: Sequence[Path | str]) -> float:
+def run(task: str, models: str, out: Path, inputs: Sequence[Path | str]) -> float:
     command: list[str | Path] = [python(), "-P", SCRIPT, task, models, out]
     lines = "\n".join(map(str, inputs))
     return float(

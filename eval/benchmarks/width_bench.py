@@ -79,7 +79,7 @@ class Bench:
     def words(self) -> Model:
         """SigLIP 2's text tower."""
         texts, vectors = [f"{WORDS}, {number}" for number in range(SAMPLE)], self.at("texts.npz")
-        one = baseline._run("read", baseline.WORDS_MODEL, vectors, texts) / SAMPLE
+        one = baseline.run("read", baseline.WORDS_MODEL, vectors, texts) / SAMPLE
         return Model(one, baseline.first_answer(vectors, WORDS))
 
     @cached_property

@@ -13,7 +13,8 @@ def read(file: Path) -> str:
 
     if file.stat().st_size > MOST_BYTES:
         raise NearpixError(f"{file} is over the limit of {MOST_BYTES >> 20} MiB for labels")
-    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    # It would take an empty file for one that it has failed to decode.
+    text = UnicodeDammit(file.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"])
     return text.unicode_markup or ""
 
 

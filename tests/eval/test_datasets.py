@@ -124,3 +124,11 @@ def test_a_column_gives_the_splits(tmp_path):
     (tmp_path / "a.csv").write_text("id,split,kind\na,Train,x\nb,testing,y\nc,,x")
     assert datasets.load(tmp_path).splits == ["train", "test", ""]
     assert read(tmp_path) == {"a.jpg": "x", "b.jpg": "y", "c.jpg": "x"}
+
+
+def test_an_empty_list_is_no_cause_for_a_warning(tmp_path, caplog):
+    layout(tmp_path, "a.jpg", "b.jpg", "q_ok.txt", "q_junk.txt")
+    (tmp_path / "q_query.txt").write_text("a 0 0 9 9")
+    (tmp_path / "q_good.txt").write_text("b")
+    assert datasets.load(tmp_path).topics[0].right.tolist() == [1]
+    assert caplog.records == []
