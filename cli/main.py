@@ -1,11 +1,13 @@
 """The `nearpix` command."""
 
+import atexit
 import gc
 import io
 import logging
 import os
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
@@ -41,6 +43,12 @@ COMMANDS = {
 _LIKELY_MEANT = {"search": "query", "find": "query", "index": "ingest", "add": "ingest"}
 # Start-up makes about this many objects, and no garbage. Looking for some would take 10 ms.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_ENVIRONMENT = {
+    # OpenBLAS's idle threads would spin for a tenth of a second, on cores that the models need.
+    "OPENBLAS_THREAD_TIMEOUT": "12",
+    # Typer checks options with pydantic, which would first read every installed package's notes.
+    "PYDANTIC_DISABLE_PLUGINS": "1",
+}
 
 
 def application(arguments: list[str]) -> typer.Typer:
@@ -98,8 +106,10 @@ def run(arguments: list[str]) -> int:
 
 def main() -> None:
     """The program's entry. Settings of the whole process are made here, never in the library."""
-    # OpenBLAS's idle threads would spin for a tenth of a second, on the cores that the models need.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # It comes first, and so runs after every library's own.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from nearpix.cli import output
 
@@ -112,6 +122,14 @@ def main() -> None:
     log.addHandler(output.Messages())
     log.setLevel(logging.INFO)
     log.propagate = False
-    code = run(sys.argv[1:])
-    gc.freeze()  # Spares the exit a walk over every object.
-    sys.exit(code)
+    codes.append(run(sys.argv[1:]))
+    sys.exit(codes[0])
+
+
+def _leave(codes: list[int]) -> None:
+    """After a command that has ended by itself, spare the 70 ms of taking the models apart."""
+    for code in codes:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(code)
