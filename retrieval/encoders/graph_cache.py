@@ -1,8 +1,8 @@
 """The built models in the cache folder. Each file ends with a checksum of the rest of it."""
 
 import logging
-import os
 from collections.abc import Callable
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,6 @@ GRAPH_VERSION = 6
 # there the file is still valid ONNX, and one rename replaces both.
 _CHECKSUM_FIELD = b"\x32\x10"
 _TRAILER_BYTES = len(_CHECKSUM_FIELD) + 16
-_BLOCK_BYTES = 1 << 18
 
 
 def path(encoder: Encoder, schedule: Schedule) -> Path:
@@ -57,14 +56,13 @@ def contents(path: Path) -> bytes:
 
 def is_sound(path: Path) -> bool:
     """Whether the file at `path` can be read, and is as it was written."""
-    checksum = xxh3_64()
     try:
-        with path.open("rb") as file:
-            length = os.fstat(file.fileno()).st_size - _TRAILER_BYTES
-            for start in range(0, length, _BLOCK_BYTES):
-                checksum.update(file.read(min(_BLOCK_BYTES, length - start)))
-            return file.read() == _trailer(checksum)
-    except OSError:
+        # One call on the mapped file lets other threads run, where a loop would wait for them.
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            with memoryview(data)[:-_TRAILER_BYTES] as body:
+                (checksum := xxh3_64()).update(body)
+            return data[-_TRAILER_BYTES:] == _trailer(checksum)
+    except (OSError, ValueError):  # An empty file cannot be mapped.
         return False
 
 

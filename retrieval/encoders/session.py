@@ -33,6 +33,14 @@ class Tokens(NamedTuple):
     assignment: Array
 
 
+def library() -> Any:
+    """ONNX Runtime, imported so that it sends no telemetry."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
+    import onnxruntime
+
+    return onnxruntime
+
+
 def load(graph: Path | bytes, repack: bool = True, optimise: bool = False) -> Any:
     """ONNX Runtime's session for a graph.
 
@@ -42,9 +50,7 @@ def load(graph: Path | bytes, repack: bool = True, optimise: bool = False) -> An
             as long as two runs, and saves a tenth of each.
         optimise: Whether to fuse its nodes. Ours are written fused, so it would only slow a start.
     """
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is read during the import.
-    import onnxruntime
-
+    onnxruntime = library()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Ingest runs one image on each core.
     options.log_severity_level = 4

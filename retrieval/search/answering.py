@@ -6,8 +6,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
+from nearpix.retrieval.encoders import session
 from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.measures.comparison import Comparison
+from nearpix.retrieval.measures.spaces import Space
 from nearpix.retrieval.search import absence, filters, ranking, raw_vectors, results
 from nearpix.retrieval.search.examples import Identified, identify
 from nearpix.retrieval.search.galleries import Galleries
@@ -42,7 +44,7 @@ def prepare(
     bad = [identify(images, image).example for image in query.unlike]
     mask = mask_of(images, query)
     is_new = good and good[0].example.row is None and comparison.probes.space
-    with _describing(good[0], gallery.space.descriptors) if is_new else nullcontext():
+    with _describing(good[0], gallery.space) if is_new else nullcontext():
         by_image = good and (vector is None or query.image is not None)
         if by_image and uses_geometry(query, comparison):
             verify = verifier(galleries, images, good[0])
@@ -67,10 +69,12 @@ def prepare(
 
 
 @contextmanager
-def _describing(image: Identified, descriptors: tuple[str, ...]) -> Iterator[None]:
+def _describing(image: Identified, space: Space) -> Iterator[None]:
     """Run each model on a core of its own meanwhile. The last one is the largest, so it leads."""
-    with ThreadPoolExecutor(len(descriptors)) as threads:
-        described = threads.map(image.example.read, reversed(descriptors))
+    with ThreadPoolExecutor(len(space.descriptors)) as threads:
+        described = threads.map(image.example.read, reversed(space.descriptors))
+        if space.encoders:
+            session.library()  # Imports take turns, and the models should wait for no other.
         yield
         list(described)
 
