@@ -107,7 +107,6 @@ def test_links_lead_somewhere():
         links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", file.read_text("utf-8"))
         for name, anchor in links:
             target = file.parent / name if name else file
-            anchor = "" if target.name == "benchmarks.md" else anchor
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{file.name}: {name}#{anchor}")
     assert broken == []

@@ -64,6 +64,7 @@ class Layers:
         g = self.graph
         by_head = [-1, self.shape.heads, self.shape.width // self.shape.heads]
         queries, keys, values = (g("Reshape", rows, by_head) for rows in queries_keys_values)
+        # ONNX Runtime's fused attention is no quicker on a CPU, and gives no shares.
         # These flags read each head in place, where a Transpose would copy.
         scores = g("FusedMatMul", queries, keys, transB=1, transBatchA=1, transBatchB=1)
         shares = self.merger.softmax(scores)

@@ -3,7 +3,8 @@
 In int8 the weights are rounded once, and the input on each run, to 256 levels between its least
 and greatest value. A few large channels would use up those levels, so each channel is first
 centred and scaled, and the weights undo that. This is the balancing of SmoothQuant (Xiao et al.
-2023), but with moments where it takes maxima.
+2023), but with moments where it takes maxima. A range fixed beforehand would save only a hundredth
+of the time.
 """
 
 from collections.abc import Mapping

@@ -99,6 +99,7 @@ def _joined(read: Reader) -> Array:
 CLASSIC = Space("classic", ("histograms",), _classic, whitening=0.2)
 LEARNED = Space("learned", ("learned",), _learned)
 WORDS = Space("words", ("words",), _words)
+# Only DINOv2's parts are stored: no set measure on SigLIP 2's moves mAP by more than 0.002.
 JOINED = Space(
     "joined",
     ("learned", "words"),
