@@ -18,8 +18,11 @@ SPLITS = {name: split for split, names in _SPELLINGS.items() for name in names.s
 
 
 def split_of(path: Path) -> str:
-    """The split that the folders of a relative `path` name, or nothing. The innermost counts."""
-    named = (SPLITS.get(folder.lower()) for folder in reversed(path.parent.parts))
+    """The split that the folders of a relative `path` name, or nothing.
+
+    The outermost counts, since a class too may be called "train".
+    """
+    named = (SPLITS.get(folder.lower()) for folder in path.parent.parts)
     return next(filter(None, named), "")
 
 

@@ -132,3 +132,9 @@ def test_an_empty_list_is_no_cause_for_a_warning(tmp_path, caplog):
     (tmp_path / "q_good.txt").write_text("b")
     assert datasets.load(tmp_path).topics[0].right.tolist() == [1]
     assert caplog.records == []
+
+
+def test_a_class_called_train_stays_in_its_split(tmp_path):
+    layout(tmp_path, "test/bus/a.jpg", "test/train/b.jpg", "train/bus/c.jpg", "train/train/d.jpg")
+    assert datasets.load(tmp_path).splits == ["test", "test", "train", "train"]
+    assert list(read(tmp_path).values()) == ["bus", "train"] * 2
