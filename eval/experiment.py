@@ -173,7 +173,8 @@ def _our_systems(
         archives[""], readable = described(data.root, data.paths, settings, work)
         data = data.keep(readable)
     makers = {name: systems.ours(archive, data) for name, archive in archives.items()}
-    return settings, data, [makers[(c.probes in own and c.probes) or ""](c) for c in choices]
+    # An own model has its index under its name. All other probes share the one with no name.
+    return settings, data, [(makers.get(c.probes or "") or makers[""])(c) for c in choices]
 
 
 def _reads_words(options: Options) -> bool:

@@ -22,7 +22,7 @@ from nearpix.retrieval.sources import hashing
 def outcome(experiment: Experiment) -> Outcome:
     """What is printed of an experiment, and what its report holds."""
     plan, data = experiment.plan, experiment.data
-    partial_set = bool(data.caveats) or len(data.paths) < (data.published or 0)
+    partial_set = bool(data.caveats) or data.lacks_images
     summaries = [
         scores.summary()
         | {"protocol": plan.protocol, "layout": data.layout, "partial": partial_set}
@@ -68,7 +68,7 @@ def _note(experiment: Experiment) -> str:
     ]
     if data.several is not None:
         sentences.append("Images have several labels, and a result is right if it shares one.")
-    if len(data.paths) < (data.published or 0):
+    if data.lacks_images:
         sentences.append(
             f"This is only part of the published {data.published:,} images, "
             "so its scores do not compare with papers'."

@@ -20,8 +20,7 @@ def load(place: Path, notes: list[str]) -> Dataset:
     """
     if not place.is_dir():
         return datasets.load(place)
-    if not (paths := images_in(place)):
-        raise NearpixError(f"there are no images in {place}")
+    paths = images_in(place)
     try:
         data = datasets.load(place)
     except NearpixError as error:

@@ -84,6 +84,11 @@ class Dataset:
             return self.several
         return np.where(self.labels[:, None] == np.arange(len(self.classes)), SHOWN, ABSENT)
 
+    @property
+    def lacks_images(self) -> bool:
+        """Whether it is known to be smaller than the published set."""
+        return len(self.paths) < (self.published or 0)
+
     def check(self) -> "Dataset":
         """Itself, unless it has nothing to tell apart."""
         if len(self.classes) < 2 and not self.topics:
