@@ -29,7 +29,7 @@ class Projection:
         offsets = (vectors - mean).astype(float)
         gains = _block_gains(offsets, space.blocks)
         offsets *= gains
-        variances, axes = (part[..., -DIMENSIONS:] for part in np.linalg.eigh(offsets.T @ offsets))
+        variances, axes = _principal_axes(offsets)
         axes = axes * (variances + _VARIANCE_FLOOR * variances.mean() + 1e-9) ** -space.whitening
         axes = np.pad(gains[:, None] * axes, ((0, 0), (DIMENSIONS - axes.shape[1], 0)))
         return cls(mean.astype(np.float32), axes.astype(np.float32))
@@ -45,3 +45,16 @@ def _block_gains(offsets: Array, blocks: Blocks) -> Array:
         block, start = slice(start, start + width), start + width
         gains[block] = np.sqrt(share * len(offsets) / np.square(offsets[:, block]).sum())
     return gains
+
+
+def _principal_axes(offsets: Array) -> tuple[Array, Array]:
+    """The `DIMENSIONS` greatest variances, least first, and their axes as columns."""
+    rows, width = offsets.shape
+    if 3 * max(rows, DIMENSIONS) > width:
+        variances, axes = np.linalg.eigh(offsets.T @ offsets)
+        return variances[-DIMENSIONS:], axes[:, -DIMENSIONS:]
+    # Few rows are ten times as quick to decompose as their covariance. Rows of zeros add the axes
+    # that a small archive does not use.
+    padded = np.pad(offsets, ((0, max(DIMENSIONS - rows, 0)), (0, 0)))
+    axes, singular, _ = np.linalg.svd(padded.T, full_matrices=False)
+    return singular[:DIMENSIONS][::-1] ** 2, axes[:, :DIMENSIONS][:, ::-1]
