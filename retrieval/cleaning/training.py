@@ -9,7 +9,6 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError, UsageError
-from nearpix.retrieval.cleaning import trees
 from nearpix.retrieval.cleaning.bitmaps import Bitmap
 from nearpix.retrieval.cleaning.examples import Example, examples_of
 from nearpix.retrieval.cleaning.model import Cleaner
@@ -87,22 +86,21 @@ def _level(
     most_splits: int,
 ) -> list[Operator]:
     """An operator for each window, learned on those `thirds` of the pages' tiles."""
+    from nearpix.retrieval.cleaning import trees  # Cleaning a page needs no Numba.
+
     random = np.random.default_rng(0)
     places, weighed = zip(
         *(_sample(one, thirds, len(examples), random) for one in examples), strict=True
     )
     weights = np.concatenate(weighed)
     weights /= weights.min(initial=np.inf)  # So that pruning counts in samples.
-    pages = list(zip(examples, places, strict=True))
-    wanted = np.concatenate([_patterns([one.after], [(0, 0, 0)], at) for one, at in pages])
+    wanted = _seen([[one.after] for one in examples], [(0, 0, 0)], places)[0] != 0
     operators = []
     for window in windows:
         # Of points that tell as much, the nearest is chosen.
         points = sorted(window, key=lambda point: (point[1] ** 2 + point[2] ** 2, point))
-        patterns = np.concatenate(
-            [_patterns(cascade(earlier, one.before), points, at) for one, at in pages]
-        )
-        tree = trees.grow(patterns, wanted[:, 0].astype(bool), weights, most_splits)
+        pages = (cascade(earlier, one.before) for one in examples)
+        tree = trees.grow(_seen(pages, points, places), wanted, weights, most_splits)
         operators.append(Operator(np.array(points, np.int16), tree))
     return operators
 
@@ -129,8 +127,15 @@ def _sample(
     return np.concatenate(places), np.concatenate(weights)
 
 
-def _patterns(images: Sequence[Bitmap], points: Sequence[tuple[int, ...]], places: Array) -> Array:
-    """(places, points): what a window sees at each place, 1 for ink."""
-    byte, shift = places // 8, (7 - places % 8).astype(np.uint8)
-    seen = [images[image].at(down, right).take(byte) >> shift & 1 for image, down, right in points]
-    return np.ascontiguousarray(np.transpose(seen))
+def _seen(
+    pages: Iterable[Sequence[Bitmap]], points: Sequence[tuple[int, ...]], places: Sequence[Array]
+) -> Array:
+    """(bytes, places): what a window sees at the places of each page in turn, as packed bits."""
+    found = []
+    for images, at in zip(pages, places, strict=True):
+        byte, bit = at // 8, (128 >> at % 8).astype(np.uint8)
+        found.append(seen := np.zeros((-(-len(points) // 8), len(at)), np.uint8))
+        for point, (image, down, right) in enumerate(points):
+            inked = images[image].at(down, right).take(byte, mode="clip") & bit != 0
+            seen[point // 8] |= inked.view(np.uint8) * np.uint8(128 >> point % 8)
+    return np.hstack(found)

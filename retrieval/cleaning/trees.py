@@ -5,67 +5,65 @@ sibling's. A general learner, which sorts every point's values at every node, is
 """
 
 import heapq
+import itertools
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from nearpix.index.arrays import Array, chunks
+from nearpix.index.arrays import Array
 from nearpix.retrieval.cleaning.operators import INK, MOST_DEPTH, PAPER
+from nearpix.retrieval.jit import kernel
 
 OVERGROWTH = 3  # So many times the splits that may be kept are grown, for pruning to choose from.
 LEAST_SAVING = 1.5  # A split that puts right no more weight than this has only learned the noise.
 _DEARER = 1.2
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(float)
 
 
 @dataclass(eq=False)
 class _Node:
-    """`totals` is the weight that should be paper, and that which should be ink."""
+    """It holds so much weight that should be `paper`, and so much that should be `ink`."""
 
-    totals: Array
+    paper: float
+    ink: float
     point: int = 0
     children: list["_Node"] = field(default_factory=list)
 
 
-def grow(patterns: Array, wanted: Array, weights: Array, most_splits: int) -> Array:
+def grow(columns: Array, wanted: Array, weights: Array, most_splits: int) -> Array:
     """A tree as `Operator` holds it: grown best split first, by entropy, and then pruned.
 
     Args:
-        patterns: (samples, points), 1 for ink.
+        columns: (bytes, samples): each sample's points, as `packbits` gives them, with 1 for ink.
         wanted: For each sample, whether its output should be ink.
         weights: What it costs to get each sample wrong.
         most_splits: The time that a tree takes to apply is in proportion to its splits.
     """
-    votes = np.stack([weights * ~wanted, weights * wanted], axis=1).astype(np.float32)
+    # A split reads one point of many samples, and a count reads every point of fewer.
+    patterns = np.ascontiguousarray(columns.T)
+    wanted, weights = wanted.view(np.uint8), weights.astype(np.float32)
     waiting: list[tuple[float, int, _Node, Array, Array, int]] = []
-    offered = 0
-
-    def counted(samples: Array) -> Array:
-        """(2, points): the totals of those `samples` that have ink at each point."""
-        counts = np.zeros((2, patterns.shape[1]))
-        for some in chunks(samples):
-            counts += votes[some].T @ patterns[some].astype(np.float32)
-        return counts
+    serial = itertools.count()  # Of equal gains, the earlier comes first.
 
     def offer(node: _Node, samples: Array, counts: Array, depth: int) -> None:
-        nonlocal offered
-        if node.totals.min() > LEAST_SAVING and depth < MOST_DEPTH:
-            left = _entropy(counts) + _entropy(node.totals[:, None] - counts)
-            node.point = int(left.argmin())
-            if (gain := float(_entropy(node.totals) - left[node.point])) > 1e-6:
-                offered += 1
-                heapq.heappush(waiting, (-gain, offered, node, samples, counts, depth))
+        if min(node.paper, node.ink) > LEAST_SAVING and depth < MOST_DEPTH:
+            node.point, gain = _best_split(node.paper, node.ink, counts)
+            if gain > 1e-6:
+                heapq.heappush(waiting, (-gain, next(serial), node, samples, counts, depth))
 
-    root, every = _Node(votes.sum(axis=0, dtype=float)), np.arange(len(patterns))
-    offer(root, every, counted(every), 0)
+    root = _Node(*np.bincount(wanted, weights, 2).tolist())
+    every = np.arange(len(patterns), dtype=np.int32)
+    offer(root, every, _counted(patterns, wanted, weights, every), 0)
     for _ in range(OVERGROWTH * most_splits):
         if not waiting:
             break
         *_, node, samples, counts, depth = heapq.heappop(waiting)
-        inked = patterns[samples, node.point].astype(bool)
-        sides = samples[~inked], samples[inked]
+        sides = _parted(samples, columns[node.point // 8], 128 >> node.point % 8)
         fewer = min(sides, key=len)
-        known = counted(fewer)
-        node.children = [_Node(node.totals - counts[:, node.point]), _Node(counts[:, node.point])]
+        known = _counted(patterns, wanted, weights, fewer)
+        paper, ink = counts[:, node.point].tolist()
+        node.children = [_Node(node.paper - paper, node.ink - ink), _Node(paper, ink)]
         for child, side in zip(node.children, sides, strict=True):
             offer(child, side, known if side is fewer else counts - known, depth + 1)
 
@@ -75,17 +73,62 @@ def grow(patterns: Array, wanted: Array, weights: Array, most_splits: int) -> Ar
     return np.array(nodes, np.int16)
 
 
-def _entropy(totals: Array) -> Array:
-    """Of the two weights along the first axis, times their sum."""
-    totals = np.maximum(totals, 1e-9)
-    return np.asarray(-(totals * np.log(totals / totals.sum(axis=0))).sum(axis=0))
+def _counted(patterns: Array, wanted: Array, weights: Array, samples: Array) -> Array:
+    """(2, points): of the `samples` with ink at each point, the weight of paper and of ink."""
+    histograms = _histograms(patterns, wanted, weights, samples)
+    return np.asarray(histograms.reshape(-1, 256) @ _BITS).reshape(2, -1)
+
+
+@kernel
+def _histograms(patterns: Array, wanted: Array, weights: Array, samples: Array) -> Array:
+    """(2, bytes, 256): the weight on each value of each byte, which counts eight points at once."""
+    histograms = np.zeros((2, patterns.shape[1], 256))
+    for sample in samples:
+        side, weight = wanted[sample], weights[sample]
+        for byte in range(patterns.shape[1]):
+            histograms[side, byte, patterns[sample, byte]] += weight
+    return histograms
+
+
+@kernel
+def _parted(samples: Array, column: Array, bit: int) -> tuple[Array, Array]:
+    """Reorder the `samples`, and give those on paper and those on ink, each in its old order."""
+    on_ink = np.empty(len(samples), np.int32)
+    papers = inks = 0
+    for sample in samples:
+        # Both are written, as a branch on a pixel would often be mispredicted.
+        samples[papers] = on_ink[inks] = sample
+        inked = column[sample] & bit != 0
+        inks += inked
+        papers += 1 - inked
+    for place in range(inks):
+        samples[papers + place] = on_ink[place]
+    return samples[:papers], samples[papers:]
+
+
+@kernel
+def _best_split(paper: float, ink: float, counts: Array) -> tuple[int, float]:
+    """The first of the points that leave the least entropy, and how much less that is."""
+    best, least = 0, _entropy(paper, ink)
+    for point in range(counts.shape[1]):
+        papers, inks = counts[0, point], counts[1, point]
+        left = _entropy(papers, inks) + _entropy(paper - papers, ink - inks)
+        if left < least:
+            best, least = point, left
+    return best, _entropy(paper, ink) - least
+
+
+@kernel
+def _entropy(paper: float, ink: float) -> float:
+    """Of two weights, times their sum."""
+    paper, ink = max(paper, 1e-9), max(ink, 1e-9)
+    return -paper * math.log(paper / (paper + ink)) - ink * math.log(ink / (paper + ink))
 
 
 def _pruned(node: _Node, price: float) -> tuple[float, list[int]]:
     """The cost and nodes of the subtree that has the least wrong weight plus `price` a split."""
-    paper, ink = node.totals.tolist()
-    leaf = min(paper, ink), [INK if ink > paper else PAPER]
-    if not node.children:
+    leaf = min(node.paper, node.ink), [INK if node.ink > node.paper else PAPER]
+    if not node.children or leaf[0] <= price:
         return leaf
     (first_cost, first), (second_cost, second) = (_pruned(one, price) for one in node.children)
     cost = first_cost + second_cost + price
