@@ -17,10 +17,7 @@ TERMS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
 
 def line(windows: Array) -> Array:
     """Theorem 4: three moments are the coefficients. A flat window gives zeros."""
-    u = equations(windows)[..., 0, :, :]
-    found = np.zeros((*u.shape[:-2], len(TERMS)))
-    found[..., :3] = np.stack([u[..., 1, 2], u[..., 2, 0], u[..., 0, 1]], axis=-1)
-    return np.asarray(found / np.linalg.norm(found, axis=-1, keepdims=True).clip(min=1e-12))
+    return _unit(_moments(windows) @ _line_functions())
 
 
 def circle(windows: Array) -> Array:
@@ -28,8 +25,7 @@ def circle(windows: Array) -> Array:
     height, width = windows.shape[-2:]
     terms = np.eye(6, 4)
     terms[4, 3] = (height / width) ** 2
-    found = _least_violating(terms.T @ equations(windows) @ terms) @ terms.T
-    return np.asarray(found / np.linalg.norm(found, axis=-1, keepdims=True))
+    return _unit(_least_violating(terms.T @ equations(windows) @ terms) @ terms.T)
 
 
 def conic(windows: Array) -> Array:
@@ -39,9 +35,23 @@ def conic(windows: Array) -> Array:
 
 def equations(windows: Array) -> Array:
     """The Appendix's matrices A, B and C, as (..., 3, 6, 6). Each row times the curve is 0."""
-    batch = windows.shape[:-2]
-    values = moments.of_windows(windows).reshape(*batch, moments.POWERS**2) @ _functions()
-    return np.asarray(values.reshape(*batch, 3, len(TERMS), len(TERMS)))
+    values = _moments(windows) @ _functions()
+    return np.asarray(values.reshape(*windows.shape[:-2], 3, len(TERMS), len(TERMS)))
+
+
+def _moments(windows: Array) -> Array:
+    return moments.of_windows(windows).reshape(*windows.shape[:-2], moments.POWERS**2)
+
+
+def _unit(curves: Array) -> Array:
+    return np.asarray(curves / np.sqrt((curves * curves).sum(axis=-1, keepdims=True) + 1e-24))
+
+
+@cache
+def _line_functions() -> Array:
+    """Those of three entries of A, and none for the squares."""
+    a = _functions().reshape(-1, 3, len(TERMS), len(TERMS))[:, 0]
+    return np.pad(a[:, [1, 2, 0], [2, 0, 1]], ((0, 0), (0, 3)))
 
 
 @cache

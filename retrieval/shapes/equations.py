@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from skimage.measure import find_contours
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.sources.decoding import Box
@@ -51,16 +50,29 @@ class Curve:
             "contrast": self.contrast,
         }
 
+    def values(self, x: Array, y: Array) -> Array:
+        """(y, x): its function on a grid. The sign says on which side a point lies."""
+        (xx, xy, px), (_, yy, py), (_, _, c) = self.form.tolist()
+        y = y[:, None]
+        return np.asarray(c + (2 * px + xx * x) * x + (2 * py + yy * y) * y + 2 * xy * y * x)
+
+    def crosses_its_box(self) -> bool:
+        """Whether it has any `traces`."""
+        values = self._over_the_box()
+        return bool(values.min() < 0 < values.max())
+
     def traces(self) -> list[Array]:
         """Its stretches within the box, each as rows of x and y."""
+        from skimage.measure import find_contours
+
         left, top, width, height = self.box
-        steps = np.linspace(0, 1, _TRACE_STEPS + 1)
-        points = np.stack(
-            np.broadcast_arrays(left + width * steps[:, None], top + height * steps, 1)
-        )
-        values = (np.tensordot(self.form, points, 1) * points).sum(axis=0)
-        found = find_contours(values, 0)
+        found = find_contours(self._over_the_box().T, 0)
         return [(left, top) + trace / _TRACE_STEPS * (width, height) for trace in found]
+
+    def _over_the_box(self) -> Array:
+        left, top, width, height = self.box
+        steps = np.arange(_TRACE_STEPS + 1) / _TRACE_STEPS
+        return self.values(left + width * steps, top + height * steps)
 
     def _geometry(self) -> dict[str, Any]:
         quadratic, linear, constant = self.form[:2, :2], self.form[:2, 2], self.form[2, 2]

@@ -64,7 +64,11 @@ def curves(mask: Array) -> list[Curve]:
 
 def _traced(mask: Array) -> list[tuple[Array, bool]]:
     found, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
-    lengths = np.array([cv2.arcLength(points, True) for points in found])
+    # A step is 1 to √2 long, so its points tell most specks, of which a photo has thousands.
+    counts = np.array([len(points) for points in found])
+    lengths = np.zeros(len(found))
+    for i in np.flatnonzero(1.5 * counts > SPECK_SHARE * counts.max(initial=0)).tolist():
+        lengths[i] = cv2.arcLength(found[i], True)
     kept = np.flatnonzero(lengths > SPECK_SHARE * lengths.max(initial=0))
     kept = kept[np.argsort(-lengths[kept], kind="stable")]
     return [(found[i], bool(family[0, i, 3] >= 0)) for i in kept.tolist()]
