@@ -76,6 +76,7 @@ CopyTo = Annotated[
 Sheet = Annotated[
     Path | None, Option(metavar="OUT.png", help="Draw the results as a contact sheet.")
 ]
+Out = Annotated[Path | None, Option(metavar="PICTURE.png", help="Draw it.")]
 
 ModelFile = Annotated[Path, Option("--model", metavar="FILE", help="The model's file.")]
 PerClass = Annotated[int | None, Option(min=2, help="Draw this many images of each class.")]

@@ -23,11 +23,16 @@ if TYPE_CHECKING:
 _SHOWN_PIXELS = 1_000_000
 _CURVE_PIXELS = 400_000
 MOST_REGIONS = 65_535
+DEFAULT_METHOD = "merging"
+"""It comes nearest to the regions that people draw."""
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`labels` is at the size that the method works at. `colours` and `psnr` are a palette's."""
+    """`labels` is at the size that the method works at.
+
+    `colours` and `psnr` are a palette's. `curves` are in the pixels of the original.
+    """
 
     image: Description
     method: str
@@ -35,6 +40,7 @@ class Segmentation:
     labels: Array
     colours: Array | None = None
     psnr: float | None = None
+    curves: list["Curve"] | None = None
 
     @property
     def regions(self) -> int:
@@ -67,6 +73,10 @@ class Segmentation:
             return overlays.tinted(self.image.picture, self.around(*at) - 1, mark=at)
         if self.colours is not None:
             return Image.fromarray(self.colours[self.labels])
+        if self.curves is not None:
+            from nearpix.retrieval.drawing.curves import drawn
+
+            return drawn(self.image.picture, self.curves)
         if self.method in ("equivalence", "tolerance", "learned"):
             return overlays.tinted(self.image.picture, self.labels)
         return overlays.outlined(self.image.picture, self.labels)
@@ -74,7 +84,7 @@ class Segmentation:
 
 def segment(
     image: Source,
-    method: str = "volume",
+    method: str = DEFAULT_METHOD,
     *,
     patch: int | None = None,
     at: tuple[float, float] | None = None,
@@ -89,7 +99,8 @@ def segment(
         at: A pixel of the original, for the methods that start from one.
         options: The method's own, as `SEGMENTERS` lists them.
     """
-    options = segmenters.options_of(method, **options)
+    options = segmenters.options_of(method, patch=patch, **options)
+    options.pop("patch", None)
     if (
         not 1 <= options.get("regions", 1) <= MOST_REGIONS
         or not 0 <= options.get("levels", 0) <= 20
@@ -100,29 +111,42 @@ def segment(
     described = Description(load(image, None, _SHOWN_PIXELS), Settings.choose(None, patch))
     if "at" in options and at is not None:
         options["at"] = _scaled(at, described.picture, described.rgb.shape)
-    if method != "palette":
-        labels = segmenters.cut(described, described.rgb, method, **options)
-        return Segmentation(described, method, options, labels)
+    if method in _ON_MORE_PIXELS:
+        return _ON_MORE_PIXELS[method](described, options)
+    labels = segmenters.cut(described, described.rgb, method, **options)
+    return Segmentation(described, method, options, labels)
+
+
+def _quantised(image: Description, options: dict[str, Any]) -> Segmentation:
     from nearpix.retrieval.segmenters import palette
 
-    pixels = np.asarray(described.picture.image)
+    pixels = np.asarray(image.picture.image)
     labels, colours = palette.quantise(pixels, options["regions"], options["palette"])
-    return Segmentation(
-        described, method, options, labels, colours, palette.psnr(pixels, colours[labels])
-    )
+    psnr = palette.psnr(pixels, colours[labels])
+    return Segmentation(image, "palette", options, labels, colours, psnr)
+
+
+def _fitted(image: Description, options: dict[str, Any]) -> Segmentation:
+    from nearpix.retrieval.segmenters.curves import sides
+    from nearpix.retrieval.shapes.curves import find
+
+    picture = image.picture
+    # A whole factor keeps pixels square, and so circles round.
+    factor = max(1, round(math.sqrt(math.prod(picture.image.size) / _CURVE_PIXELS)))
+    pixels = np.asarray(picture.image.reduce(factor))
+    found, scale = find(pixels), factor * picture.width / picture.image.width
+    enlarged = [one.enlarged(scale) for one in found]
+    return Segmentation(image, "curves", options, sides(found, *pixels.shape[:2]), curves=enlarged)
+
+
+# These give figures as well as labels, which are finer for more pixels than an index looks at.
+_ON_MORE_PIXELS = {"palette": _quantised, "curves": _fitted}
 
 
 def curves(image: Source) -> tuple[Image.Image, list["Curve"]]:
-    """An image's edges as lines and conics, in the pixels of the original, and their drawing."""
-    from nearpix.retrieval.drawing.curves import drawn
-    from nearpix.retrieval.shapes.curves import find
-
-    picture = load(image, None, _SHOWN_PIXELS)
-    # A whole factor keeps pixels square, and so circles round.
-    factor = max(1, round(math.sqrt(math.prod(picture.image.size) / _CURVE_PIXELS)))
-    scale = factor * picture.width / picture.image.width
-    found = [one.enlarged(scale) for one in find(np.asarray(picture.image.reduce(factor)))]
-    return drawn(picture, found), found
+    """The drawing and the curves of `segment(image, "curves")`."""
+    cut = segment(image, "curves")
+    return cut.drawn(), cut.curves or []
 
 
 def heat_map(image: Source, probe: str, *, patch: int | None = None) -> tuple[Image.Image, Array]:

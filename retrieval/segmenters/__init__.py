@@ -40,7 +40,7 @@ class Segmenter:
     options: dict[str, Any] = field(default_factory=dict)
     described: bool = False
     optional: tuple[str, ...] = ()
-    """Further options, which have no default."""
+    """Further options, which have no default. `patch` goes to the `Description`."""
 
     @property
     def takes(self) -> set[str]:
@@ -48,8 +48,9 @@ class Segmenter:
         return {*self.options, *self.optional}
 
 
+_OF_CLASSES = {"probes": "rgb", "epsilon": 0.25}
 SEGMENTERS = {
-    "grid": Segmenter("classes:each_patch", described=True),
+    "grid": Segmenter("classes:each_patch", described=True, optional=("patch",)),
     "volume": Segmenter("watershed:watershed", {"regions": 100, "criterion": "volume"}),
     "area": Segmenter("watershed:watershed", {"regions": 100, "criterion": "area"}),
     "depth": Segmenter("watershed:watershed", {"regions": 100, "criterion": "depth"}),
@@ -60,8 +61,9 @@ SEGMENTERS = {
     "snake": Segmenter("snake:snake", {"at": None}),
     "merging": Segmenter("merging:merging", {"threshold": 1.4}, optional=("regions",)),
     "palette": Segmenter("palette:by_palette", {"regions": 16, "palette": "k-means"}),
-    "equivalence": Segmenter("classes:equivalence", {"probes": "rgb", "epsilon": 0.25}, True),
-    "tolerance": Segmenter("classes:tolerance", {"probes": "rgb", "epsilon": 0.25}, True),
+    "curves": Segmenter("curves:by_curves"),
+    "equivalence": Segmenter("classes:equivalence", _OF_CLASSES, True, ("patch",)),
+    "tolerance": Segmenter("classes:tolerance", _OF_CLASSES, True, ("patch",)),
     "learned": Segmenter("classes:learned", described=True),
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.retrieval.jit import kernel
-from nearpix.retrieval.segmenters import mean_shift, palette
+from nearpix.retrieval.segmenters import c_means, mean_shift
 from nearpix.retrieval.segmenters.sizes import shrunk
 
 PIXELS = 150 * 100
@@ -28,16 +28,16 @@ def fuzzy_mean_shift(rgb: Array, regions: int) -> Array:
     mean_shift.check_classes(regions)
     image = cv2.cvtColor(shrunk(rgb, PIXELS), cv2.COLOR_RGB2Luv).astype(float)
     weights = np.ones(image.shape[0] * image.shape[1])
-    centres = palette.seeds(image.reshape(-1, 3), weights, min(regions, len(weights)))
+    centres = c_means.seeds(image.reshape(-1, 3), weights, min(regions, len(weights)))
     centres = np.unique(centres, axis=0)
-    memberships = palette.memberships(image.reshape(-1, 3), centres)
+    memberships = c_means.memberships(image.reshape(-1, 3), centres)
     variances = bandwidths(image)
     for _ in range(_MOST_ROUNDS):
         image = shifted(image, variances)
         colours, before = image.reshape(-1, 3), memberships
         for _ in range(_CENTRE_STEPS):
-            centres = palette.fuzzy_step(colours, weights, centres)
-        memberships = palette.memberships(colours, centres)
+            centres = c_means.fuzzy_step(colours, weights, centres)
+        memberships = c_means.memberships(colours, centres)
         if np.abs(memberships - before).mean() < SETTLED:
             break
     maps = memberships.reshape(-1, *image.shape[:2])

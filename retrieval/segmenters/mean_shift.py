@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from skimage.segmentation import felzenszwalb
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
@@ -20,6 +19,8 @@ def mean_shift(rgb: Array) -> Array:
 
     Each pixel climbs to a mode in place and CIELUV colour, and neighbours at like modes join.
     """
+    from skimage.segmentation import felzenszwalb  # The hybrids need none of its imports.
+
     pixels = rgb.shape[0] * rgb.shape[1]
     labels: Array = felzenszwalb(
         modes(rgb), scale=MERGING_SCALE, sigma=0, min_size=round(SMALLEST_REGION * pixels)

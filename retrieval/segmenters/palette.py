@@ -14,9 +14,9 @@ from scipy.spatial.distance import cdist
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.segmenters import renumbered
+from nearpix.retrieval.segmenters.c_means import fuzzy_step, seeds, weighted_means
 
 MOST_COLOURS = 256
-FUZZINESS = 1.5
 ROUGH_EPSILON, LOWER_WEIGHT = 3.0, 0.7
 _ROUNDS = 40
 _K_MEANS_STARTS = 4
@@ -86,25 +86,14 @@ def fuzzy(colours: Array, weights: Array, count: int) -> Array:
     return centres
 
 
-def memberships(colours: Array, centres: Array) -> Array:
-    """How far each colour belongs to each centre: shape (centres, colours), summing to 1 down."""
-    closeness = (cdist(centres, colours, "sqeuclidean") + 1e-6) ** (-1 / (FUZZINESS - 1))
-    return np.asarray(closeness / closeness.sum(axis=0))
-
-
-def fuzzy_step(colours: Array, weights: Array, centres: Array) -> Array:
-    """The `centres` after one round of fuzzy c-means."""
-    return _weighted_means(memberships(colours, centres) ** FUZZINESS * weights, colours, centres)
-
-
 def rough(colours: Array, weights: Array, count: int) -> Array:
     """Eq. 26. A colour nearly as close to a second centre is only in upper approximations."""
     centres = seeds(colours, weights, count)
     for _ in range(_ROUNDS):
         distances = cdist(centres, colours)
         upper = distances <= distances.min(axis=0) + ROUGH_EPSILON
-        upper_means = _weighted_means(upper * weights, colours, centres)
-        lower_means = _weighted_means(
+        upper_means = weighted_means(upper * weights, colours, centres)
+        lower_means = weighted_means(
             upper * (upper.sum(axis=0) == 1) * weights, colours, upper_means
         )
         centres = LOWER_WEIGHT * lower_means + (1 - LOWER_WEIGHT) * upper_means
@@ -130,19 +119,6 @@ def annealing(colours: Array, weights: Array, count: int) -> Array:
         else:
             distances[which] = before
     return k_means(colours, weights, count, best[1])
-
-
-def seeds(colours: Array, weights: Array, count: int) -> Array:
-    """`count` of the colours to start from, by k-means++."""
-    from sklearn.cluster import kmeans_plusplus
-
-    return np.asarray(kmeans_plusplus(colours, count, sample_weight=weights, random_state=0)[0])
-
-
-def _weighted_means(memberships: Array, colours: Array, otherwise: Array) -> Array:
-    """Each cluster's mean colour, or its row of `otherwise` if it has no members."""
-    totals = memberships.sum(axis=1, keepdims=True)
-    return np.where(totals > 0, memberships @ colours / np.maximum(totals, 1e-300), otherwise)
 
 
 PALETTES: dict[str, Callable[[Array, Array, int], Array]] = {

@@ -91,6 +91,13 @@ def test_an_ellipse_is_given_in_the_pixels_of_a_large_original(tmp_path, cli):
     assert (tmp_path / "b.png").exists() and cli(*run, "--regions", 3).code == 2
 
 
+def test_a_curves_sides_are_regions():
+    disc = drawn(lambda x, y: np.hypot(x - 50, y - 40) < 25, 100, 90)
+    labels = segmentation.segment((255 * disc).astype("u1"), "curves").full_labels()
+    assert labels.max() == 1
+    assert np.array_equal((labels == labels[40, 50])[disc % 1 == 0], disc[disc % 1 == 0])
+
+
 def test_two_shapes_are_parted():
     both = drawn(lambda x, y: (np.hypot(x - 50, y - 50) < 25) | (x > 170), 200, 100)
     kinds = {one["kind"]: one for one in curves_of(255 * both)}

@@ -8,16 +8,17 @@ from hypothesis import strategies as st
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 from skimage.measure import label
+from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import adjusted_rand_score
 from support import photo
 
 from nearpix.index.errors import UsageError
 from nearpix.retrieval import segmenters
 from nearpix.retrieval.segmentation import segment
-from nearpix.retrieval.segmenters import fuzzy_mean_shift, merging, snake
+from nearpix.retrieval.segmenters import c_means, fuzzy_mean_shift, merging, snake
 from nearpix.retrieval.segmenters.watershed import pixel_graph, watershed
 
-NEW = ("merging", "fuzzy-mean-shift", "dirichlet", "snake")
+METHODS = ("merging", "fuzzy-mean-shift", "dirichlet", "snake", "curves")
 COLOURS = np.array([(200, 40, 40), (40, 60, 200), (40, 180, 60), (230, 220, 60), (20, 20, 20)])
 Y, X = np.mgrid[:96, :128]
 
@@ -39,7 +40,7 @@ def overlap(a, b):
     return (a & b).sum() / (a | b).sum()
 
 
-@pytest.mark.parametrize("method", NEW)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (2, 3), (30, 30)])
 def test_any_shape_gets_labels_from_zero_and_a_plain_one_is_one_region(method, shape):
     noise = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
@@ -62,6 +63,14 @@ def test_the_count_of_regions_comes_from_the_image(method, count):
 def test_fuzzy_mean_shift_is_not_fooled_by_heavy_noise():
     truth = (X > 40) * (1 + (Y > 48))
     assert agreement(cut(painted(truth, 60), "fuzzy-mean-shift", regions=3), truth) > 0.95
+
+
+@pytest.mark.parametrize("count", [1, 4, 30])
+def test_the_seeds_are_scikit_learns(count):
+    random = np.random.default_rng(count)
+    colours, weights = random.uniform(0, 255, (500, 3)), random.uniform(1, 9, 500)
+    expected, _ = kmeans_plusplus(colours, count, sample_weight=weights, random_state=0)
+    assert np.array_equal(c_means.seeds(colours, weights, count), expected)
 
 
 def test_the_kernel_stretches_along_a_stripe_and_the_shift_keeps_its_edges():
