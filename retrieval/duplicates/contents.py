@@ -59,9 +59,9 @@ def is_on_disk(file: FileDetails) -> bool:
     return (status.st_size, status.st_mtime_ns) == (file.size, file.mtime_ns)
 
 
-def listed(catalogues: Sequence[Catalogue]) -> list[Content]:
+def listed(sides: Sequence[Sequence[FileDetails]]) -> list[Content]:
     """Where two sides overlap, a file belongs to the one with fewer files: the inner folder."""
-    sides, claimed = [catalogue.file_details() for catalogue in catalogues], set[bytes]()
+    claimed = set[bytes]()
     found: dict[tuple[int, int], Content] = {}
     for side in sorted(range(len(sides)), key=lambda side: len(sides[side])):
         for file in sides[side]:

@@ -1,4 +1,4 @@
-"""Showing the copies of one picture as one result. It goes by thumbnails, and needs no files."""
+"""Showing the copies of one picture as one result. Thumbnails tell them, so it needs no files."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,22 +13,33 @@ from nearpix.retrieval.search.stored import StoredImages
 
 # A result is tested against only this many earlier ones: those with the nearest vectors.
 SUSPECTS = 2
-_WIDENING, _READ_ROWS = 8, 512
+_SPARE, _WIDENING, _READ_ROWS = 4, 8, 512
 
 
 def folded(images: StoredImages, rank: Callable[[int], Ranking], top: int) -> Ranking:
-    """The best `top` pictures, from `rank(count)`. Each stands for its copies among the results."""
-    count, folder = 2 * top, _Folder(images)
+    """The best `top` pictures, from `rank(count)`. Each stands for its copies among the results.
+
+    It has the score of the best of them, and is the file that `duplicates` would keep.
+    """
+    count, folder = 2 * top + _SPARE, _Folder(images)
     while True:
         if not len(ranking := rank(count)):
             return ranking
         shown = folder.fold(ranking.images, top)
-        if len(shown) >= top or len(ranking) < count:
+        # While the last result is in a fold, more of that fold may follow, and its keeper too.
+        last = len(ranking) - 1
+        is_cut_off = last in shown or any(last in others for others in shown.values())
+        if not is_cut_off or len(ranking) < count:
             break
         count *= _WIDENING
-    paths = images.paths
-    under = [tuple(map(paths.path, ranking.files[places])) for places in shown.values()]
-    return replace(ranking.only(np.array(list(shown))), copies=under)
+    folds = [[best, *others] for best, others in shown.items()]
+    if any(shown.values()):
+        from nearpix.retrieval.duplicates.fold_keepers import keepers_first
+
+        folds = keepers_first(images, ranking, folds)
+    under = [tuple(map(images.paths.path, ranking.files[fold[1:]])) for fold in folds]
+    kept = ranking.only(np.array([fold[0] for fold in folds]))
+    return replace(kept, scores=ranking.scores[list(shown)], copies=under)
 
 
 class _Folder:

@@ -71,7 +71,8 @@ class _Finder:
         catalogues = [catalogue for catalogue, _ in sides]
         # A running ingest may have added images that the inverted file does not hold yet.
         held = [set(file.arrays["ids"].tolist()) for _, file in sides]
-        self.contents = [one for one in listed(catalogues) if one.first.image in held[one.side]]
+        every = listed([catalogue.file_details() for catalogue in catalogues])
+        self.contents = [one for one in every if one.first.image in held[one.side]]
         self.contents.sort(key=lambda one: (one.side, one.first.image))
         self.asking = [content for content in self.contents if content.side == len(sides) - 1]
         self.first = {content.key: content for content in self.contents if content.side == 0}

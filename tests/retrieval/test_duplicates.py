@@ -8,6 +8,7 @@ from support import PHOTOS, draw_files, drawing, names, photo
 
 from nearpix.eval.benchmarks import edits
 from nearpix.retrieval import Archive
+from nearpix.retrieval.duplicates import fold_keepers
 
 
 def grouped(folder, variants=True):
@@ -28,16 +29,27 @@ def test_edited_copies_gather_round_the_best_version(photos):
     assert [group[0] for group in groups] == [f"{name}.tif" for name in sorted(PHOTOS[:3])]
 
 
-def test_copies_fold_into_one_result(photos):
+def test_copies_fold_into_the_file_that_duplicates_keeps(photos, monkeypatch):
+    (photos / "Downloads").mkdir()
     for side in (400, 300, 200):
         photo(side=side).save(photos / f"a{side}.jpg")
-    Archive().ingest(photos, probes="classic")
-    found = Archive().query(photos / "a400.jpg", top=4, fold=True)
-    assert (len(found), sorted(path.name for path in found[0].copies)) == (
-        4,
-        ["a200.jpg", "a300.jpg"],
-    )
-    assert not any(name.startswith("a") for name in names(found)[1:])
+    shutil.copy(photos / "a400.jpg", photos / "Downloads/a twin.jpg")
+    photo(side=200).resize((480, 480)).save(photos / "a enlarged.jpg")
+    (archive := Archive()).ingest(photos, probes="classic")
+    (group,) = archive.duplicates()
+    assert (group.keep.name, len(group.paths)) == ("a400.jpg", 5)
+    for query in group.paths:
+        found = archive.query(query, top=4, fold=True)
+        assert (found[0].path, {*found[0].copies}) == (group.keep, {*group.paths[1:]})
+        assert (len(found), found[0].score) == (4, 1)
+        assert not any(name.startswith("a") for name in names(found)[1:])
+    unfolded = {one.path: one.nearness for one in archive.query(query)}
+    assert found[0].nearness == unfolded[group.keep] < 1
+
+    monkeypatch.setattr(fold_keepers, "MOST_JUDGED_PIXELS", 0)
+    assert names(archive.query(photos / "a200.jpg", top=1, fold=True)) == ["a enlarged.jpg"]
+    (photos / "a enlarged.jpg").unlink()
+    assert names(archive.query(photos / "a200.jpg", top=1, fold=True)) == ["a400.jpg"]
 
 
 def test_a_chain_of_overlapping_crops_does_not_merge(photos):
