@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nearpix.retrieval.drawing.pictures import Tile
 
 _FACTS = ("width", "height", "taken", "camera", "place", "page", "seconds")
+_LISTED = ("taken", "camera", "place")  # In a table with no scores, if some file has them.
 _MOST_DRAWN_ON_A_TERMINAL = 50
 
 Tiles = Callable[[], list["Tile"]]
@@ -120,7 +121,8 @@ class Printer:
         if self._several and isinstance(query, Path):
             print(("\n" if self._printed else "") + output.path_text(query))
         columns: dict[str, list[Any]] = {"rank": list(range(1, len(results) + 1))}
-        names = ["taken", "camera", "place"] if query is None else ["score"]
+        known = [name for name in _LISTED if any(getattr(result, name) for result in results)]
+        names = known if query is None else ["score"]
         names += ["nearness"] * any(result.score != result.nearness for result in results)
         columns |= {name: [getattr(result, name) for result in results] for name in names}
         if any(result.copies for result in results):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import drawing, installed, json_lines
+from support import draw_files, drawing, installed, json_lines, shoot
 
 from nearpix.cli import examples
 from nearpix.retrieval import Archive
@@ -22,6 +22,25 @@ ODD_NAMES = [
     b"\xff\xfe.png",
     b'a,"b";=1.png',
 ]
+
+
+@pytest.fixture(scope="module")
+def _indexed_once(tmp_path_factory):
+    photos, archive = tmp_path_factory.mktemp("photos"), Archive(tmp_path_factory.mktemp("index"))
+    draw_files(photos, range(4))
+    draw_files(photos / "sub", range(4, 6))
+    (photos / "notes.txt").write_text("hello")
+    archive.ingest(photos, probes="classic")
+    return photos, archive
+
+
+@pytest.fixture
+def indexed(_indexed_once, monkeypatch):
+    """The current folder, whose photos are in the default index. Tests change neither."""
+    photos, archive = _indexed_once
+    monkeypatch.setenv("NEARPIX_INDEX", str(archive.folder))
+    monkeypatch.chdir(photos)
+    return photos
 
 
 def test_the_installed_demo(tmp_path):
@@ -55,12 +74,11 @@ def test_files_that_need_an_extra_are_counted(photos, cli, monkeypatch):
     assert "pip install '.[raw]'" in line
 
 
-def test_the_four_formats_agree(archive, photos, cli, monkeypatch):
-    monkeypatch.chdir(photos)
+def test_the_four_formats_agree(indexed, cli):
     query = ["query", "0.png", "sub", "--top", 3, "--no-self", "--format"]
     lines = cli(*query, "json").json()
     assert [line["query"] for line in lines] == [
-        str(photos / n) for n in ("0.png", "sub/4.png", "sub/5.png")
+        str(indexed / n) for n in ("0.png", "sub/4.png", "sub/5.png")
     ]
     paths = [result["path"] for line in lines for result in line["results"]]
     assert len(paths) == 9
@@ -128,13 +146,30 @@ def test_compare_needs_no_index(photos, cli):
     assert list(cli(*pair, "--measure", "tnm,cosine").json()[0]["nearness"]) == ["tnm", "cosine"]
 
 
-def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, cli, tmp_path):
+def test_a_sheet_shows_the_results_and_never_replaces_a_photo(indexed, cli, tmp_path):
     for _ in range(2):
-        assert cli("query", photos / "0.png", "--sheet", tmp_path / "sheet.png").code == 0
+        assert cli("query", "0.png", "--sheet", tmp_path / "sheet.png").code == 0
     assert Image.open(tmp_path / "sheet.png").size == (944, 382)
-    before = (photos / "1.png").read_bytes()
-    assert cli("query", photos / "0.png", "--sheet", photos / "1.png").code == 1
-    assert (photos / "1.png").read_bytes() == before
+    before = (indexed / "1.png").read_bytes()
+    assert cli("query", "0.png", "--sheet", "1.png").code == 1
+    assert (indexed / "1.png").read_bytes() == before
+
+
+def test_a_listing_has_columns_only_for_what_is_known(tmp_path, cli):
+    (folder := tmp_path / "dated").mkdir()
+    shoot(folder / "a.jpg", 0, "2019:06:01 10:00:00")
+    shoot(folder / "b.jpg", 1, "2020:06:01 10:00:00", ("Canon", "EOS 6D"))
+    Archive().ingest(folder, probes="classic")
+    for date, header in (("2019", "rank taken path"), ("2019..2020", "rank taken camera path")):
+        assert cli("query", "--date", date).out.splitlines()[0].split() == header.split()
+
+
+def test_segment_merges_unless_told(indexed, cli):
+    plain, merging, volume = (
+        cli("segment", "0.png", *method).out
+        for method in ([], ["--method", "merging"], ["--method", "volume"])
+    )
+    assert plain == merging != volume
 
 
 @pytest.mark.parametrize(
@@ -165,6 +200,9 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("query 0.png --measure hamming --probes learned", 2, "classic probes"),
         ("segment 0.png --method magic", 2, "unknown method"),
         ("segment 0.png --method grid --regions 5", 2, "takes no --regions"),
+        ("segment 0.png --method curves --patch 8", 2, "takes no --patch"),
+        ("segment 0.png --method volume --patch 8", 2, "takes no --patch"),
+        ("segment 0.png --probe red --regions 5", 2, "leave out --regions"),
         ("segment 0.png --at 900,0", 2, "outside"),
         ("classify --model 0.png", 1, "not a nearpix model"),
         ("eval . --task locate", 1, "references/OBJECT"),
@@ -172,22 +210,20 @@ def test_a_sheet_shows_the_results_and_never_replaces_a_photo(archive, photos, c
         ("frobnicate", 2, "No such command"),
     ],
 )
-def test_an_expected_error_is_one_line(archive, photos, cli, monkeypatch, command, code, words):
-    monkeypatch.chdir(photos)
-    (photos / "notes.txt").write_text("hello")
+def test_an_expected_error_is_one_line(indexed, cli, command, code, words):
     run = cli(*command.split())
     assert (run.code, len(run.err.splitlines())) == (code, 1)
     assert words in run.err
 
 
-def test_one_bad_query_does_not_stop_the_others(archive, photos, cli):
-    run = cli("query", photos / "typo.png", photos / "0.png", "--format", "json")
+def test_one_bad_query_does_not_stop_the_others(indexed, cli):
+    run = cli("query", "typo.png", "0.png", "--format", "json")
     assert (run.code, len(run.json())) == (1, 1)
 
 
-def test_queries_in_batches_answer_as_each_does_alone(archive, photos, cli, monkeypatch):
+def test_queries_in_batches_answer_as_each_does_alone(indexed, cli, monkeypatch):
     monkeypatch.setattr(examples, "_BATCH", 2)
-    asked = [photos / f"{name}.png" for name in (0, 1, "typo", 2, 3, 0, 1)]
+    asked = [f"{name}.png" for name in (0, 1, "typo", 2, 3, 0, 1)]
     alone = [cli("query", path, "--format", "json") for path in asked]
     run = cli("query", *asked, "--format", "json")
     assert (run.code, len(run.json())) == (1, 6)
