@@ -55,11 +55,13 @@ def application(archive: Archive, token: str) -> FastAPI:
         )
 
     examples, thumbnails = Examples(archive), Thumbnails(archive)
-    for module in (browsing, media, searching):
+    listings = browsing.Listings(archive, thumbnails)
+    app.include_router(browsing.routes(archive, examples, listings), prefix="/api")
+    for module in (media, searching):
         app.include_router(module.routes(archive, examples, thumbnails), prefix="/api")
     app.include_router(review.routes(archive), prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True))
-    threading.Thread(target=_warm_up, args=(archive,), daemon=True).start()
+    threading.Thread(target=_warm_up, args=(archive, listings), daemon=True).start()
     return app
 
 
@@ -71,9 +73,10 @@ def _probes(settings: Settings | None) -> list[str]:
     return list(dict.fromkeys([*stored, "classic", "colour", "edge", "texture", "shape"]))
 
 
-def _warm_up(archive: Archive) -> None:
-    """Load the model of words now, and not while somebody waits for a first search."""
-    with suppress(NearpixError, OSError):  # That search will then say what is wrong.
+def _warm_up(archive: Archive, listings: browsing.Listings) -> None:
+    """Ready the first screen and the model of words now, and not while somebody waits."""
+    with suppress(NearpixError, OSError):  # A request will then say what is wrong.
+        listings.warm_up()
         if archive.settings.words:
             archive.query(text="a photo", top=1)
 

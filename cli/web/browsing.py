@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Query
 
 from nearpix.cli.web import replies
 from nearpix.cli.web.examples import Examples, key_of
-from nearpix.cli.web.thumbnails import Thumbnails
+from nearpix.cli.web.thumbnails import MOST_EXPECTED, Thumbnails
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.browsing import Browser, Counts, Order
 from nearpix.retrieval.search.queries import Filter, Upload
@@ -49,39 +49,52 @@ def entry(images: StoredImages, file: int, row: int) -> replies.Entry:
     return replies.Entry(**named, **images.snapshot.facts.of(file, row))
 
 
-def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIRouter:
-    router, lock = APIRouter(), threading.Lock()
-    browser_of, sections = lru_cache(maxsize=1)(Browser), lru_cache(maxsize=2)(Browser.sections)
+class Listings:
+    """The archive's files in order. What the latest requests worked out is kept for the next."""
 
-    counts_of = lru_cache(maxsize=2)(Browser.counts)
+    def __init__(self, archive: Archive, thumbnails: Thumbnails) -> None:
+        self._archive, self._thumbnails, self._lock = archive, thumbnails, threading.Lock()
+        self._browser_of = lru_cache(maxsize=1)(Browser)
+        self._sections = lru_cache(maxsize=2)(Browser.sections)
+        self._counts = lru_cache(maxsize=2)(Browser.counts)
 
-    def browser() -> Browser:
-        with lock:
-            return browser_of(archive.images())
-
-    @router.get("/images")
     def images(
+        self,
         wanted: Wanted,
         order: Order = "path",
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int, Query(ge=1, le=500)] = 100,
     ) -> replies.Images:
         """A stretch of the files that pass the filters."""
-        stored, files = (now := browser()).images, sections(now, wanted, order)[0]
+        stored, files = (now := self._browser()).images, self._sections(now, wanted, order)[0]
         some = [entry(stored, f, stored.paths.rows[f]) for f in files[offset : offset + limit]]
-        thumbnails.expect([int(one.id) for one in some])
+        self._thumbnails.expect([int(one.id) for one in some])
         return replies.Images(total=len(files), images=some)
 
-    @router.get("/layout")
-    def layout(wanted: Wanted, order: Order = "path") -> replies.Layout:
+    def layout(self, wanted: Wanted, order: Order = "path") -> replies.Layout:
         """The months or folders of that listing, and counts by year, camera, place and folder."""
-        now = browser()
+        now = self._browser()
         counts = {
-            name: _counted(found[:MOST_COUNTS], name == "under" and now)
-            for name, found in counts_of(now, wanted).items()
+            name: _counted(found[:MOST_COUNTS], now if name == "under" else None)
+            for name, found in self._counts(now, wanted).items()
         }
-        runs = _counted(sections(now, wanted, order)[1], order == "folder" and now)
+        runs = _counted(self._sections(now, wanted, order)[1], now if order == "folder" else None)
         return replies.Layout(sections=runs, counts=counts)
+
+    def warm_up(self) -> None:
+        """Ask what the page will for its first screen."""
+        self.layout(Filter(), "date")
+        self.images(Filter(), "date", limit=MOST_EXPECTED)
+
+    def _browser(self) -> Browser:
+        with self._lock:
+            return self._browser_of(self._archive.images())
+
+
+def routes(archive: Archive, examples: Examples, listings: Listings) -> APIRouter:
+    router = APIRouter()
+    router.get("/images")(listings.images)
+    router.get("/layout")(listings.layout)
 
     @router.get("/images/{key}")
     def image(key: str) -> replies.Facts:
@@ -113,9 +126,9 @@ def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIR
     return router
 
 
-def _counted(counts: Counts, folders_of: Browser | bool) -> list[replies.Count]:
+def _counted(counts: Counts, folders_of: Browser | None) -> list[replies.Count]:
     """Folders are shown from the archive's top one down, and escaped, as names may be any bytes."""
-    if not isinstance(folders_of, Browser):
+    if folders_of is None:
         return [replies.Count(value=text, title=text, count=count) for text, count in counts]
     above = folders_of.top.parent if folders_of.top else None
     return [

@@ -9,7 +9,7 @@ from nearpix.cli.web.examples import erasure_token
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Indexed, Upload
 
-_MOST_EXPECTED, _MOST_KEPT = 200, 2000
+MOST_EXPECTED, _MOST_KEPT = 200, 2000
 
 
 class Thumbnails:
@@ -24,7 +24,7 @@ class Thumbnails:
         """Read the thumbnails of a listing's first images. One visit serves for them all."""
         with self._lock:
             self._drop_if_erased()
-            if ids := [image for image in images[:_MOST_EXPECTED] if image not in self._kept]:
+            if ids := [image for image in images[:MOST_EXPECTED] if image not in self._kept]:
                 jpegs = self._archive.catalogue.read("thumbnail", np.array(ids))
                 self._kept.update(zip(ids, jpegs, strict=True))
             while len(self._kept) > _MOST_KEPT:
