@@ -91,10 +91,10 @@ def fit(read: Reader, truth: Array, classes: Sequence[str], recipe: Recipe) -> M
         for machine, column in enumerate(targets.T):
             rows = np.flatnonzero(column)
             part, sides = kernel if column.all() else kernel[np.ix_(rows, rows)], column[rows]
-            auc, c = _cross_validate(part, sides, cs) if has_choice else (0, cs[0])
-            if auc > best_aucs[machine]:
+            score, c = _cross_validate(part, sides, cs) if has_choice else (0, cs[0])
+            if score > best_aucs[machine]:
                 duals[rows, machine], biases[machine] = _svm(part, sides, c)
-                chosen_gammas[machine], best_aucs[machine] = gamma, auc
+                chosen_gammas[machine], best_aucs[machine] = gamma, score
                 outputs[:, machine] = kernel @ duals[:, machine] + biases[machine]
     decoding = (
         np.eye(len(classes)) if code is None else loss_weighted(code, outputs, truth.argmax(axis=1))
@@ -146,13 +146,22 @@ def loss_weighted(code: Array, outputs: Array, labels: Array) -> Array:
     return np.asarray(code * performance / np.maximum(performance.sum(axis=1, keepdims=True), 1e-9))
 
 
+def auc(sides: Array, outputs: Array) -> float:
+    """The chance that an image on side 1 has a higher output than one on side −1. A tie is half.
+
+    scikit-learn's takes longer to check its input than a small machine does to train.
+    """
+    lower, shown = np.sort(outputs[sides < 0]), outputs[sides > 0]
+    beaten = np.searchsorted(lower, shown, "left") + np.searchsorted(lower, shown, "right")
+    return float(beaten.mean() / (2 * len(lower)))
+
+
 def _is_exclusive(truth: Array) -> bool:
     return bool(((truth > 0).sum(axis=1) == 1).all())
 
 
 def _cross_validate(kernel: Array, sides: Array, cs: Sequence[float]) -> tuple[float, float]:
     """The best cross-validated AUC, and its C. Accuracy would reward saying no to a rare class."""
-    from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import StratifiedKFold
 
     aucs = np.zeros(len(cs))
@@ -160,7 +169,7 @@ def _cross_validate(kernel: Array, sides: Array, cs: Sequence[float]) -> tuple[f
         training, testing = kernel[np.ix_(taught, taught)], kernel[np.ix_(held, taught)]
         for place, c in enumerate(cs):
             outputs = testing @ _svm(training, sides[taught], c)[0]
-            aucs[place] += roc_auc_score(sides[held], outputs) / FOLDS
+            aucs[place] += auc(sides[held], outputs) / FOLDS
     return float(aucs.max()), cs[int(aucs.argmax())]
 
 

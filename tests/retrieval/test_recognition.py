@@ -4,7 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 from support import PHOTOS, crop, names
 
@@ -70,6 +73,13 @@ def test_train_classify_and_filter(classes, learned, cli, tmp_path, options):
     ]
 
 
+@given(st.integers(0, 1000))
+def test_the_auc_is_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    sides, outputs = np.r_[-1, 1, random.choice([-1, 1], 20)], random.integers(6, size=22)
+    assert training.auc(sides, outputs) == pytest.approx(roc_auc_score(sides, outputs))
+
+
 def test_loss_weighted_decoding():
     code = training.output_code(3, "one-vs-one")
     assert code.tolist() == [[1, 1, 0], [-1, 0, 1], [0, -1, -1]]
@@ -111,12 +121,9 @@ def test_too_few_examples_and_other_peoples_files(classes, cli, tmp_path):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
-@pytest.fixture(
-    params=[("PNGImages", "ImageSets"), ("JPEGImages", "ImageSets/Main")], ids=["2006", "2007"]
-)
-def voc(request, tmp_path):
+def voc_in(root, images, lists):
     """Each image has a cat or a rocket on the left, and may have coffee on the right."""
-    images, lists = (tmp_path / "VOCdevkit/VOC" / name for name in request.param)
+    images, lists = root / "VOC" / images, root / "VOC" / lists
     images.mkdir(parents=True)
     lists.mkdir(parents=True)
     for number in range(32):
@@ -124,48 +131,44 @@ def voc(request, tmp_path):
         image = Image.new("RGB", (300, 150))
         for name in (name for name in PHOTOS if shown.get(name.split(".")[0])):
             image.paste(crop(name, number).resize((150, 150)), (150 * name.startswith("coffee"), 0))
-        image.save(images / f"{number:06}.png")
+        image.save(images / f"{number:06}.png", compress_level=0)
         for name, has in shown.items():
             with open(lists / f"{name}_{'trainval' if number < 20 else 'test'}.txt", "a") as file:
                 file.write(
                     f"{number:06} {0 if (number, name) == (3, 'coffee') else 2 * has - 1:2}\r\n"
                 )
-    return tmp_path / "VOCdevkit"
+    return root
 
 
-def test_voc_with_several_labels_an_image(voc, cli, tmp_path):
-    taught, held, _ = recognition.halves(voc)
-    assert (len(taught.paths), len(held.paths), taught.classes) == (
-        20,
-        12,
-        ["chelsea", "coffee", "rocket"],
-    )
+@pytest.fixture(scope="module")
+def voc(tmp_path_factory):
+    """As it is laid out since 2007. Tests leave it alone, and so share its descriptions."""
+    return voc_in(tmp_path_factory.mktemp("VOCdevkit"), "JPEGImages", "ImageSets/Main")
+
+
+@pytest.mark.parametrize("layout", [("PNGImages", "ImageSets"), ("JPEGImages", "ImageSets/Main")])
+def test_both_layouts_of_voc_are_read(layout, cli, tmp_path):
+    taught, held, _ = recognition.halves(voc := voc_in(tmp_path / "VOCdevkit", *layout))
+    assert [path.name for path in (*taught.paths, *held.paths)] == [
+        f"{number:06}.png" for number in range(32)
+    ]
+    assert (len(taught.paths), taught.classes) == (20, ["chelsea", "coffee", "rocket"])
     assert taught.truth[2:4].tolist() == [[-1, 1, 1], [1, 0, -1]]
-    run = cli(
-        "eval",
-        voc,
-        "--task",
-        "recognition",
-        "--recipe",
-        "texture",
-        "--format",
-        "json",
-        "--report",
-        tmp_path / "r",
-    )
-    assert run.json()[0]["mean_auc"] > 0.95
-    assert (tmp_path / "r/roc-1.png").exists()
+    assert held.truth[2:4].tolist() == [[-1, 1, 1], [1, 1, -1]]
     next(voc.rglob("coffee_test.txt")).write_text("000020 yes\n")
     assert "coffee_test.txt, line 1" in cli("eval", voc, "--task", "recognition").err
 
 
-@pytest.mark.parametrize("voc", [("JPEGImages", "ImageSets/Main")], indirect=True)
+def test_voc_with_several_labels_an_image(voc, cli, tmp_path):
+    options = "--recipe", "texture", "--format", "json", "--report", tmp_path / "r"
+    assert cli("eval", voc, "--task", "recognition", *options).json()[0]["mean_auc"] > 0.95
+    assert (tmp_path / "r/roc-1.png").exists()
+
+
 def test_the_thesiss_grid(voc, cli, monkeypatch):
     monkeypatch.setattr(training, "CS", (4.0,))
-    lines = cli(
-        "eval", voc, "--task", "recognition", "--protocol", "thesis", "--format", "json"
-    ).json()
-    assert len({line["name"] for line in lines}) == 12
+    run = cli("eval", voc, "--task", "recognition", "--protocol", "thesis", "--format", "json")
+    assert len({line["name"] for line in run.json()}) == 12
 
 
 def test_feature_rankings_on_features_of_known_worth():
