@@ -4,13 +4,14 @@ import json
 import re
 import shutil
 import time
+from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
 from own_models import encoder
 from PIL import Image
-from support import crop
+from support import crop, draw_files
 
 from nearpix.cli.web import guard
 from nearpix.eval.benchmarks import race
@@ -145,25 +146,38 @@ def test_the_picture_of_unlike_images_still_shows_their_closest_parts(ask):
     assert drawn.convert("HSV").getchannel("S").getextrema()[1] > 60
 
 
-def test_an_upload_of_a_large_indexed_photo_is_that_photo(tmp_path, serve):
-    (tmp_path / "photos").mkdir()
-    crop("coffee", 1).resize((4000, 2750)).save(file := tmp_path / "photos/large.jpg")
-    Archive().ingest(file.parent, probes="classic")
-    address = urlsplit(serve(Archive(), NEARPIX_TOKEN=race.TOKEN).url).netloc
-    key = json.loads(race.ask(address, "/api/uploads", file.read_bytes()))["id"]
-    assert json.loads(race.ask(address, f"/api/search?image={key}"))["results"][0]["nearness"] == 1
+@pytest.fixture(scope="module")
+def classic(tmp_path_factory):
+    """An index with no model but the user's own, whose folder `sub` is there to be forgotten."""
+    scratch = tmp_path_factory.mktemp("classic")
+    photos, archive = scratch / "photos", Archive(scratch / "index")
+    draw_files(photos, range(3))
+    shutil.copy(photos / "0.png", photos / "copy.png")
+    for file in draw_files(photos / "sub", range(4, 6)):
+        shutil.copy(file, file.with_name(f"copy of {file.name}"))
+    crop("coffee", 1).resize((4000, 2750)).save(photos / "large.jpg")
+    archive.ingest(photos, probes="classic", encoders=encoder(scratch / "mine.onnx"))
+    with race.serving(archive.folder) as (server, address):
+
+        def ask(route, body=None):
+            return json.loads(race.ask(address, f"/api/{route}", body))
+
+        yield SimpleNamespace(photos=photos, archive=archive, ask=ask)
+        server.terminate()
+        assert "Traceback" not in server.stderr.read()
 
 
-def test_shape_and_the_indexs_own_models_are_offered(photos, serve, tmp_path):
-    Archive().ingest(photos, probes="classic", encoders=encoder(tmp_path / "mine.onnx"))
-    address = urlsplit(serve(Archive(), NEARPIX_TOKEN=race.TOKEN).url).netloc
+def test_an_upload_of_a_large_indexed_photo_is_that_photo(classic):
+    key = classic.ask("uploads", (classic.photos / "large.jpg").read_bytes())["id"]
+    assert classic.ask(f"search?image={key}")["results"][0]["nearness"] == 1
 
-    def ask(route):
-        return json.loads(race.ask(address, f"/api/{route}"))
 
+def test_shape_and_the_indexs_own_models_are_offered(classic):
+    ask = classic.ask
     assert ask("info")["probes"] == ["classic", "mine", "colour", "edge", "texture", "shape"]
-    found = ask("search?image=1&probes=mine")["results"][1]
-    why = ask(f"why?a=1&b={found['key']}&probes=mine")
+    image = ask("images")["images"][1]["id"]
+    found = ask(f"search?image={image}&probes=mine")["results"][1]
+    why = ask(f"why?a={image}&b={found['key']}&probes=mine")
     assert (why["nearness"], why["has_picture"]) == (pytest.approx(found["nearness"]), False)
 
 
@@ -218,24 +232,19 @@ def test_the_api_describes_itself(ask):
     assert "/api/search" in ask("/openapi.json")[1]["paths"]
 
 
-def test_a_running_server_lets_go_of_forgotten_photos(archive, photos):
-    for name in ("4.png", "5.png"):
-        shutil.copy(photos / "sub" / name, photos / "sub" / f"copy of {name}")
-    shutil.copy(photos / "0.png", photos / "copy.png")
-    archive.ingest()
-    private = archive.query(photos / "sub/4.png")[0].image
-    with race.serving(archive.folder) as (_, address):
+def test_a_running_server_lets_go_of_forgotten_photos(classic):
+    def groups():
+        while (found := classic.ask("duplicates")["groups"]) is None:
+            time.sleep(0.1)
+        return found
 
-        def groups():
-            while (found := json.loads(race.ask(address, "/api/duplicates"))["groups"]) is None:
-                time.sleep(0.05)
-            return found
-
-        race.ask(address, "/api/duplicates", b"")
-        upload = json.loads(race.ask(address, "/api/uploads", (photos / "sub/4.png").read_bytes()))
-        assert len(groups()) == 3
-        archive.forget(photos / "sub")
-        assert [[file["name"] for file in group] for group in groups()] == [["0.png", "copy.png"]]
-        for key in (private, upload["id"]):
-            with pytest.raises(RuntimeError, match=r"no longer here|has no image"):
-                race.ask(address, f"/api/images/{key}/thumbnail")
+    file = classic.photos / "sub/4.png"
+    private = classic.archive.query(file)[0].image
+    classic.ask("duplicates", b"")
+    upload = classic.ask("uploads", file.read_bytes())
+    assert len(groups()) == 3
+    classic.archive.forget(file.parent)
+    assert [[one["name"] for one in group] for group in groups()] == [["0.png", "copy.png"]]
+    for key in (private, upload["id"]):
+        with pytest.raises(RuntimeError, match=r"no longer here|has no image"):
+            classic.ask(f"images/{key}/thumbnail")

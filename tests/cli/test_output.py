@@ -9,7 +9,6 @@ import pytest
 from support import drawing, installed
 
 from nearpix.cli import output
-from nearpix.retrieval import Archive
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
@@ -29,19 +28,25 @@ def test_an_escaped_name_is_never_another_files(style, name, tmp_path, capsys):
             assert not os.path.lexists(printed())
 
 
-@pytest.mark.parametrize("style", ["csv", "table"])
-def test_redirected_output_is_utf8_whatever_the_code_page(style, tmp_path):
-    (photos := tmp_path / "photos").mkdir()
-    drawing(0).save(photo := photos / "é写真.png")
-    Archive().ingest(photos, probes="classic")
-    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    assert str(photo) in installed("query", photo, "--format", style, env=windows).stdout.decode()
-
-
-def test_neither_the_command_nor_its_workers_print_pillows_warnings(photos):
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    """The installed command's ingest of a photo with an odd name and damaged tags."""
+    photo, index = tmp_path_factory.mktemp("photos") / "é写真.jpg", tmp_path_factory.mktemp("index")
     # One tag, whose text lies beyond the end of the block.
     exif = b"Exif\0\0II*\0" + struct.pack("<IHHHIII", 8, 1, 270, 2, 100, 5000, 0)
-    drawing(9).save(photos / "odd.jpg", exif=exif)
-    for arguments in (["ingest", photos, "--probes", "classic"], ["query", photos / "odd.jpg"]):
-        run = installed(*arguments, text=True)
-        assert (run.returncode, "Warning" in run.stderr) == (0, False)
+    drawing(9).save(photo, exif=exif)
+    options = "--probes", "classic", "--workers", 1, "--index", index
+    return photo, index, installed("ingest", photo.parent, *options, text=True)
+
+
+def test_workers_print_none_of_pillows_warnings(odd):
+    *_, ingest = odd
+    assert (ingest.returncode, "Warning" in ingest.stderr) == (0, False)
+
+
+@pytest.mark.parametrize("style", ["csv", "table"])
+def test_redirected_output_is_utf8_whatever_the_code_page_and_has_no_warning(style, odd):
+    (photo, index, _), windows = odd, os.environ | {"PYTHONIOENCODING": "cp1252"}
+    run = installed("query", photo, "--format", style, "--index", index, env=windows)
+    assert (run.returncode, b"Warning" in run.stderr) == (0, False)
+    assert str(photo) in run.stdout.decode()

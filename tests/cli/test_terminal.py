@@ -6,11 +6,27 @@ import subprocess
 from contextlib import suppress
 
 import pytest
-from support import NEARPIX, installed, json_lines
+from support import NEARPIX, draw_files, installed, json_lines
+
+from nearpix.retrieval import Archive
 
 pty = pytest.importorskip("pty")
 ATTRIBUTES, KITTY_QUESTION = b"\x1b[c", rb"\x1b_G[^\x1b]*a=q[^\x1b]*\x1b\\"
 CELL_SIZE = b"\x1b[16t"
+
+
+@pytest.fixture(scope="module")
+def _indexed(tmp_path_factory):
+    draw_files(photos := tmp_path_factory.mktemp("photos"), range(3))
+    (archive := Archive(tmp_path_factory.mktemp("index"))).ingest(photos, probes="classic")
+    return photos, archive.folder
+
+
+@pytest.fixture
+def photos(_indexed, monkeypatch):
+    """They are in the default index, which no test changes."""
+    monkeypatch.setenv("NEARPIX_INDEX", str(_indexed[1]))
+    return _indexed[0]
 
 
 def on_terminal(answers, *arguments):
@@ -41,7 +57,7 @@ def on_terminal(answers, *arguments):
     ],
     ids=["sixel", "kitty", "plain"],
 )
-def test_thumbnails_where_possible_and_links_always(archive, photos, answers, sixel, kitty):
+def test_thumbnails_where_possible_and_links_always(photos, answers, sixel, kitty):
     seen = on_terminal(answers, "query", photos / "0.png")
     assert f"\x1b]8;;{(photos / '1.png').as_uri()}\x1b\\".encode() in seen
     assert (b"\x1bP" in seen, b"f=100" in seen) == (sixel, kitty)
@@ -57,15 +73,17 @@ def test_thumbnails_where_possible_and_links_always(archive, photos, answers, si
     ],
     ids=["letter", "accent", "accent in the cell size", "arrow in the cell size"],
 )
-def test_a_key_typed_into_the_answer_costs_only_the_thumbnails(archive, photos, answers):
+def test_a_key_typed_into_the_answer_costs_only_the_thumbnails(photos, answers):
     assert b"1.png" in on_terminal(answers, "query", photos / "0.png")
 
 
-def test_ingest_shows_a_bar_on_a_terminal(photos):
-    assert b"Describing" in on_terminal({}, "ingest", photos, "--probes", "classic")
+def test_ingest_shows_a_bar_on_a_terminal(tmp_path):
+    draw_files(photos := tmp_path / "photos", [0])
+    seen = on_terminal({}, "ingest", photos, "--probes", "classic", "--workers", "1")
+    assert b"Describing" in seen
 
 
-def test_an_image_can_be_piped_in_and_piped_output_is_plain(archive, photos):
+def test_an_image_can_be_piped_in_and_piped_output_is_plain(photos):
     data = (photos / "2.png").read_bytes()
     (line,) = json_lines(installed("query", "-", "--format", "json", input=data).stdout)
     assert (line["query"], line["results"][0]["path"]) == ("-", str(photos / "2.png"))

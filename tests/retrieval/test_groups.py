@@ -1,5 +1,7 @@
 """Kinds, crowds and candidates in `Archive.duplicates`."""
 
+import shutil
+
 import numpy as np
 import pytest
 from copy_files import indexed, kinds, put, with_half
@@ -108,21 +110,22 @@ def test_against_lists_variants_under_a_keeper_of_the_other_side(folder, tmp_pat
     ]
 
 
-@pytest.mark.parametrize(("name", "degrees"), [("again.jpg", 0), ("again.png", 180)])
-def test_a_crowd_is_mostly_unread_and_its_copy_is_found(folder, judged, monkeypatch, name, degrees):
+def test_a_crowd_is_mostly_unread_and_its_copies_are_found(folder, judged, monkeypatch):
     monkeypatch.setattr(families, "PATIENCE", 5)
     for number in range(80):
         frame = photo(PHOTOS[2], 200)
         ImageDraw.Draw(frame).circle((20 + number % 10 * 17, 15 + number // 10 * 14), 5, "blue")
         frame.save(folder / f"{number}.png")
-    Image.open(folder / "37.png").rotate(degrees).save(folder / name, quality=90)
+    Image.open(folder / "37.png").save(folder / "again.jpg", quality=90)
+    Image.open(folder / "62.png").rotate(180).save(folder / "turned.png")
     draw_files(folder / "others", range(3))
     archive = indexed(folder)
     groups = archive.duplicates()
-    assert (list(map(set, kinds(groups))), len(judged) < 25) == ([{"37.png", name}], True)
-    assert max(len(group.paths) for group in archive.duplicates(variants=True)) == 81
+    assert sorted(map(sorted, kinds(groups))) == [["37.png", "again.jpg"], ["62.png", "turned.png"]]
+    assert len(judged) < 25
+    assert max(len(group.paths) for group in archive.duplicates(variants=True)) == 82
     found = archive.query(folder / "5.png", top=3, fold=True)
-    assert ([len(result.copies) for result in found], names(found)[0]) == ([80, 0, 0], "5.png")
+    assert ([len(result.copies) for result in found], names(found)[0]) == ([81, 0, 0], "5.png")
 
 
 def test_a_gist_turns_as_its_image_does():
@@ -169,16 +172,12 @@ def test_a_crowd_of_true_copies_is_one_group(folder, monkeypatch):
 
 
 def test_an_empty_index_has_no_groups_on_either_side(folder, tmp_path):
-    (full := Archive(tmp_path / "full")).ingest(
-        draw_files(tmp_path / "card", [0])[0].parent, probes="classic"
-    )
-    (only,) = draw_files(folder, [0])
-    indexed(folder)
-    only.unlink()
-    (empty := Archive()).forget(folder)
-    assert [empty.duplicates(), empty.duplicates(against=full), full.duplicates(against=empty)] == [
-        []
-    ] * 3
+    draw_files(folder, [0])
+    empty = indexed(folder)
+    full = Archive(shutil.copytree(empty.folder, tmp_path / "full"))
+    empty.forget(folder)
+    assert empty.duplicates() == []
+    assert empty.duplicates(against=full) == full.duplicates(against=empty) == []
 
 
 def test_screenshots_of_one_app_each_find_their_photo(folder, monkeypatch):

@@ -124,33 +124,44 @@ def test_the_most_typical_file_is_nearest_to_the_rest(learned):
         assert one.typicality == pytest.approx(sums / np.sqrt(sums.sum()), abs=1e-4)
 
 
-def test_file_names_identical_files_and_filtered_files_change_nothing(classes, tmp_path):
-    files = sorted(classes.rglob("*.jpg"))
+@pytest.fixture(scope="module")
+def plain(classes, tmp_path_factory):
+    (archive := Archive(tmp_path_factory.mktemp("plain"))).ingest(classes, probes="classic")
+    return archive
+
+
+def extended(archive, folder):
+    """A copy of the index, with this folder too."""
+    (copy := Archive(shutil.copytree(archive.folder, f"{folder}-index"))).ingest(folder)
+    return copy
+
+
+def test_file_names_identical_files_and_filtered_files_change_nothing(classes, plain, tmp_path):
+    files, expected = sorted(classes.rglob("*.jpg")), contents(grouped(plain))
+    assert 1 < len(expected) < 30
     (tmp_path / "other/in").mkdir(parents=True)
     for number, file in zip(np.random.default_rng(0).permutation(30), files, strict=True):
         shutil.copy(file, tmp_path / f"other/in/{number}.jpg")
-    shutil.copytree(classes, tmp_path / "plain")
-    expected = contents(grouped(classic(tmp_path / "plain")))
-    assert 1 < len(expected) < 30
     assert contents(grouped(classic(tmp_path / "other"))) == expected
 
     draw_files(tmp_path / "other/out", range(10))
     shutil.copy(files[0], tmp_path / "other/out")
     assert contents(grouped(classic(tmp_path / "other"), under=tmp_path / "other/in")) == expected
 
+    (tmp_path / "twins").mkdir()
     for number in range(20):
-        shutil.copy(files[0], tmp_path / f"plain/{number}.jpg")
-    found = contents(grouped(classic(tmp_path / "plain")))
+        shutil.copy(files[0], tmp_path / f"twins/{number}.jpg")
+    found = contents(grouped(extended(plain, tmp_path / "twins")))
     assert [list(dict.fromkeys(one)) for one in found] == expected
     assert sum(map(len, found)) == 50
 
 
-def test_a_video_comes_once_with_what_it_mostly_shows(classes, tmp_path):
-    shutil.copytree(classes, tmp_path / "photos")
+def test_a_video_comes_once_with_what_it_mostly_shows(plain, tmp_path):
+    (tmp_path / "photos").mkdir()
     shots = [crop("chelsea.png", seed).resize((160, 120)) for seed in range(3)]
     frames = [frame for n, shot in enumerate(shots) for frame in held(n, 2) + [shot] * 20]
     video = film(tmp_path / "photos/film.mp4", frames)
-    archive = classic(tmp_path / "photos")
+    archive = extended(plain, tmp_path / "photos")
     assert len(archive.images().snapshot) > 33
     (theme,) = [one for one in grouped(archive) if video in one.paths]
     assert {path.parent.name for path in theme.paths} == {"chelsea", "photos"}
@@ -160,10 +171,10 @@ def test_a_video_comes_once_with_what_it_mostly_shows(classes, tmp_path):
 
 @pytest.mark.parametrize("count", range(4))
 def test_a_tiny_index(tmp_path, cli, count):
-    files = draw_files(tmp_path / "photos", range(count))
-    draw_files(tmp_path / "gone", [9])
-    Archive().ingest(tmp_path / "photos", tmp_path / "gone", probes="classic")
-    Archive().forget(tmp_path / "gone")
+    files = draw_files(tmp_path / "photos", range(max(count, 1)))[:count]
+    Archive().ingest(tmp_path / "photos", probes="classic")
+    if not files:
+        Archive().forget(tmp_path / "photos")
     run = cli("themes", "--format", "json", "--sheet", tmp_path / "sheet.png")
     assert run.code == 0
     assert sorted(path for one in run.json() for path in one["paths"]) == list(map(str, files))
