@@ -12,7 +12,7 @@ import numpy as np
 from nearpix.index.arrays import Array
 from nearpix.retrieval.descriptors.arc_records import ARC, ARCS, COARSE_ARCS, FINE_ARCS, STEPS
 from nearpix.retrieval.shapes import outlines
-from nearpix.retrieval.shapes.arcs import POINTS, Arcs, direction, smoothed
+from nearpix.retrieval.shapes.arcs import OTHER_POINTS, POINTS, Arcs, direction, smoothed
 from nearpix.retrieval.shapes.outlines import Figure
 from nearpix.retrieval.sources.decoding import Picture
 
@@ -21,12 +21,12 @@ Gains = Mapping[Callable[[Arcs], Values], float]
 
 # The coarse outline bridges gaps up to this many of a `Figure`'s pixels, and has no holes.
 WIDEST_GAP = 25
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (WIDEST_GAP, WIDEST_GAP))
 FINE_ROUNDING, COARSE_ROUNDING = 0.2, 0.8
 _BEND_REACHES = np.array([2, 4, 8, 14, 24, 36, 52, 72])
 _EVEN_REACHES = np.arange(1, 9) * POINTS // 17
 _BLURS = np.array([0, 1, 2, 4, 8])
 _HARMONICS = np.r_[-8:0, 1:10]
-_OTHER_POINTS = 96
 _RING_RADII, _RING_WIDTHS = np.array([[0.3, 0.7, 1.3, 2.1], [0.6, 0.45, 0.33, 0.27]], np.float32)
 # The second four sectors are the mirror images of the first four.
 _SECTORS = (np.array([1, 3, -1, -3, 7, 5, -7, -5]) * np.pi / 8).astype(np.float32)
@@ -43,10 +43,9 @@ def describe(picture: Picture) -> Array:
 
 def cut(figure: Figure) -> list[Arcs]:
     """The arcs of the outline as it is, and of a coarse one, which cuts and cracks leave alone."""
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (WIDEST_GAP, WIDEST_GAP))
-    coarse = outlines.curves(cv2.morphologyEx(figure.mask, cv2.MORPH_CLOSE, disc))
+    coarse = outlines.curves(cv2.morphologyEx(figure.mask, cv2.MORPH_CLOSE, _DISC))
     return [
-        Arcs.along(outlines.curves(figure.mask), FINE_ARCS, FINE_ROUNDING),
+        Arcs.along(figure.curves, FINE_ARCS, FINE_ROUNDING),
         Arcs.along([one for one in coarse if not one.is_hole], COARSE_ARCS, COARSE_ROUNDING),
     ]
 
@@ -54,7 +53,10 @@ def cut(figure: Figure) -> list[Arcs]:
 def measured(views: list[Arcs], gains: Gains) -> Values:
     """All the values of all the arcs, with each kind multiplied by its gain."""
     found = [[(gain, kind(arcs)) for kind, gain in gains.items()] for arcs in views]
-    even, odd = (np.block([[g * v[side] for g, v in row] for row in found]) for side in (0, 1))
+    even, odd = (
+        np.vstack([np.hstack([gain * values[side] for gain, values in row]) for row in found])
+        for side in (0, 1)
+    )
     return even, odd
 
 
@@ -67,7 +69,7 @@ def bends(arcs: Arcs) -> Values:
 
 def roughness(arcs: Arcs) -> Values:
     """How far each doubling of a blur moves the curve near the arc, as a logarithm."""
-    moves = np.abs(np.diff([smoothed(arcs.points, sigma) for sigma in _BLURS], axis=0))
+    moves = np.abs(np.diff(smoothed(arcs.points, _BLURS[:, None, None]), axis=0))
     nearby = np.moveaxis(smoothed(moves, _BLURS[-1]).real, 0, -1)[arcs.middles]
     return _even(np.log((nearby + 0.001 * _BLURS[1:]) / 0.02))
 
@@ -120,16 +122,16 @@ GAINS: Gains = {**FORM, **SURROUNDINGS}
 
 def _others(arcs: Arcs, ahead: Array) -> Array:
     """(arcs, points): the whole outline, seen from each arc with the direction `ahead` as x."""
-    offsets = arcs.points[arcs.spread(_OTHER_POINTS)] - arcs.points[arcs.middles][:, None]
-    return np.asarray(offsets * ahead[:, None].conj(), np.complex64)
+    return np.asarray(arcs.offsets * ahead[:, None].conj(), np.complex64)
 
 
 def _shape_context(others: Array) -> Values:
     """Bins are soft, so that a point that moves a little changes them a little."""
-    distances, angles = np.abs(others)[:, None] + 1e-6, np.angle(others)[..., None]
+    distances, angles = np.abs(others)[:, None] + 1e-6, np.angle(others)[:, None]
     rings = np.exp(-((np.log(distances / _RING_RADII[:, None]) / _RING_WIDTHS[:, None]) ** 2))
-    bins = np.sqrt(rings @ np.exp(4 * (np.cos(angles - _SECTORS) - 1)) / _OTHER_POINTS)
-    return _paired(*(half.reshape(len(others), -1) for half in np.split(bins, 2, axis=2)))
+    sectors = np.exp(4 * (np.cos(angles - _SECTORS[:, None]) - 1))
+    bins = np.sqrt(rings @ np.ascontiguousarray(sectors.swapaxes(1, 2)) / OTHER_POINTS)
+    return _paired(*(half.reshape(len(others), -1) for half in (bins[..., :4], bins[..., 4:])))
 
 
 def _relative(values: Array) -> Array:

@@ -10,6 +10,8 @@ from nearpix.retrieval.shapes.outlines import Curve
 
 POINTS = 192
 """Each curve is sampled at this many points, evenly."""
+OTHER_POINTS = 96
+"""So many points stand for the whole outline, as an arc sees it."""
 # Holes come and go between drawings of one thing, so they count for less than blobs.
 HOLE_WEIGHT = 0.3
 # A curve that encloses less than this share of the largest one's area is left out.
@@ -66,6 +68,12 @@ class Arcs:
         return self.spread(self.count)
 
     @cached_property
+    def offsets(self) -> Array:
+        """(arcs, `OTHER_POINTS`): the whole outline, from each arc's middle."""
+        others = self.points[self.spread(OTHER_POINTS)]
+        return np.asarray(others - self.points[self.middles][:, None])
+
+    @cached_property
     def tangents(self) -> Array:
         """The direction of travel at every point."""
         ahead, behind = self.either_side(np.array([_TANGENT_REACH]))[..., 0]
@@ -73,8 +81,8 @@ class Arcs:
 
     def either_side(self, reaches: Array) -> Array:
         """(2, curves, `POINTS`, reaches): the points so many places ahead, and behind."""
-        places = np.arange(POINTS)[:, None]
-        return np.stack([self.points[:, (places + way * reaches) % POINTS] for way in (1, -1)])
+        places = np.arange(POINTS)[:, None] + np.array([reaches, -reaches])[:, None]
+        return np.ascontiguousarray(self.points.take(places, axis=1, mode="wrap").swapaxes(0, 1))
 
 
 def direction(z: Array) -> Array:
@@ -82,8 +90,8 @@ def direction(z: Array) -> Array:
     return np.asarray(z / (np.abs(z) + 1e-9))
 
 
-def smoothed(values: Array, sigma: float) -> Array:
-    """Blurred by a Gaussian along the last axis, which is closed."""
+def smoothed(values: Array, sigma: float | Array) -> Array:
+    """Blurred by a Gaussian along the last axis, which is closed. `sigma` is broadcast."""
     gains = np.exp(-2 * (np.pi * sigma * np.fft.fftfreq(values.shape[-1])) ** 2)
     return np.fft.ifft(np.fft.fft(values) * gains)
 

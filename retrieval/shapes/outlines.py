@@ -32,6 +32,7 @@ class Figure(NamedTuple):
     """A picture's ink at a standard size. Its point z lies at `origin + z·scale` in the picture."""
 
     mask: Array
+    curves: list[Curve]
     origin: complex
     scale: float
 
@@ -51,10 +52,10 @@ def figure(picture: Picture) -> Figure | None:
     placing = np.array([[zoom, 0, -left * zoom], [0, zoom, -top * zoom]])
     cover = cv2.warpAffine(ink, placing, (SIDE, SIDE))
     mask = (cover > _COVER * cover.max()).astype(np.uint8)
-    if not _traced(mask):
+    if not (outline := curves(mask)):
         return None
     pixel = picture.width / max(1, round(picture.image.width / reduction))
-    return Figure(mask, complex(left + 0.5, top + 0.5) * pixel, pixel / zoom)
+    return Figure(mask, outline, complex(left + 0.5, top + 0.5) * pixel, pixel / zoom)
 
 
 def curves(mask: Array) -> list[Curve]:
@@ -80,8 +81,11 @@ def _ink(rgb: Array) -> Array:
     corners = rgb[[0, 0, -1, -1], [0, -1, 0, -1]]
     votes = np.vstack([border, corners.repeat(round(_CORNER_VOTES * len(border)), axis=0)])
     # The vote nearest to the median is a colour that the border really has.
-    ground = votes[np.abs(votes - np.median(votes, axis=0)).sum(axis=1).argmin()]
-    red, green, blue = cv2.split(np.maximum(rgb, ground) - np.minimum(rgb, ground))
+    channels = np.ascontiguousarray(votes.T)
+    middle = np.sort(channels, kind="stable")[:, [(len(votes) - 1) // 2, len(votes) // 2]]
+    ground = votes[np.abs(channels - middle.mean(axis=1, keepdims=True)).sum(axis=0).argmin()]
+    flat = np.tile(ground, rgb.shape[1])[None].repeat(len(rgb), axis=0).reshape(rgb.shape)
+    red, green, blue = cv2.split(cv2.absdiff(rgb, flat))
     contrast = cv2.max(cv2.max(red, green), blue)
     otsu, _ = cv2.threshold(contrast, 0, 255, cv2.THRESH_OTSU)
     level = min(max(otsu, FAINTEST_INK), SURE_INK)
