@@ -5,8 +5,11 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import UsageError
-from nearpix.retrieval.segmenters import renumbered
+from nearpix.retrieval.segmenters import renumbered, stretched
+from nearpix.retrieval.segmenters.sizes import shrunk
 
+# The time grows as the square of this. An index cuts its regions from fewer pixels still.
+PIXELS = 200 * 150
 # The spatial radius and the smallest region are shares of the image's side and area.
 SPATIAL_RADIUS, SMALLEST_REGION = 0.03, 0.001
 COLOUR_RADIUS = 14  # In 8-bit CIELUV.
@@ -21,11 +24,10 @@ def mean_shift(rgb: Array) -> Array:
     """
     from skimage.segmentation import felzenszwalb  # The hybrids need none of its imports.
 
-    pixels = rgb.shape[0] * rgb.shape[1]
-    labels: Array = felzenszwalb(
-        modes(rgb), scale=MERGING_SCALE, sigma=0, min_size=round(SMALLEST_REGION * pixels)
-    )
-    return labels
+    small = shrunk(rgb, PIXELS)
+    fewest = round(SMALLEST_REGION * (small.shape[0] * small.shape[1]))
+    labels = felzenszwalb(modes(small), scale=MERGING_SCALE, sigma=0, min_size=fewest)
+    return stretched(labels, rgb.shape[0], rgb.shape[1])
 
 
 def modes(rgb: Array) -> Array:

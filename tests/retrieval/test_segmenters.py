@@ -14,9 +14,12 @@ from support import photo
 
 from nearpix.index.errors import UsageError
 from nearpix.retrieval import segmenters
+from nearpix.retrieval.description import Description
 from nearpix.retrieval.segmentation import segment
-from nearpix.retrieval.segmenters import c_means, fuzzy_mean_shift, merging, snake
+from nearpix.retrieval.segmenters import c_means, fuzzy_mean_shift, mean_shift, merging, snake
 from nearpix.retrieval.segmenters.watershed import pixel_graph, watershed
+from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.items import load
 
 METHODS = ("merging", "fuzzy-mean-shift", "dirichlet", "snake", "curves")
 COLOURS = np.array([(200, 40, 40), (40, 60, 200), (40, 180, 60), (230, 220, 60), (20, 20, 20)])
@@ -58,6 +61,15 @@ def test_the_count_of_regions_comes_from_the_image(method, count):
     labels = cut(painted(truth), method)
     assert labels.max() + 1 == count
     assert agreement(labels, truth) > 0.95
+
+
+@pytest.mark.parametrize("shape", [(50, 50), (9, 3000), (3000, 20)])
+def test_mean_shift_cuts_an_indexs_regions_at_their_own_size(shape, monkeypatch):
+    rgb = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    given = load(rgb), Settings.choose("classic", method="mean-shift")
+    stored = Description(*given).regions
+    monkeypatch.setattr(mean_shift, "PIXELS", np.inf)
+    assert np.array_equal(stored, Description(*given).regions)
 
 
 def test_fuzzy_mean_shift_is_not_fooled_by_heavy_noise():
