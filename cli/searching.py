@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nearpix.cli import examples, options, results
+from nearpix.cli import examples, options, output, results
 from nearpix.cli.filtering import filtered
 from nearpix.cli.indexing import folder_archive
 from nearpix.retrieval import Archive
@@ -93,7 +93,10 @@ def query(
     printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top, copy_to=copy_to)
     archive = archive if within is None else folder_archive(within, learned)
     if not images:
-        printer.show_ranking(archive, text, archive.search(question))
+        printer.show_ranking(archive, text, found := archive.search(question))
+        is_full_listing = text is None and len(found) == top
+        if is_full_listing and len(archive.search(replace(question, top=top + 1))) > top:
+            output.say(f"More files pass the filters than these {top:,}; raise --top to see them.")
     for image, ranking in asking.answers(
         lambda one: archive.search(replace(question, image=one)),
         lambda some: archive.search_many(replace(question, image=one) for one in some),

@@ -164,6 +164,11 @@ def test_a_listing_has_columns_only_for_what_is_known(tmp_path, cli):
         assert cli("query", "--date", date).out.splitlines()[0].split() == header.split()
 
 
+def test_a_listing_says_when_it_is_cut_off(indexed, cli):
+    some, every = (cli("query", "--kind", "photo", "--top", top).err for top in (5, 6))
+    assert ("raise --top" in some, every) == (True, "")
+
+
 def test_segment_merges_unless_told(indexed, cli):
     plain, merging, volume = (
         cli("segment", "0.png", *method).out
