@@ -20,7 +20,7 @@ from nearpix.retrieval.text import printable
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from nearpix.retrieval.duplicates.groups import Group
+    from nearpix.retrieval.duplicates.group import Group
 
 _MOST_GROUPS_ON_A_TERMINAL, _MOST_DRAWN_OF_A_GROUP = 30, 11
 

@@ -12,6 +12,8 @@ from nearpix.retrieval import Archive, Ranking, Result, UsageError
 from nearpix.retrieval.sources.decoding import Box
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from nearpix.retrieval.drawing.pictures import Tile
 
 _FACTS = ("width", "height", "taken", "camera", "place", "page", "seconds")
@@ -132,14 +134,12 @@ class Printer:
         columns["path"] = [result.path for result in results]
         output.print_rows("table", list(columns), list(zip(*columns.values(), strict=True)))
 
-    def _drawn(self, rows: list[list["Tile"]]) -> Any:
+    def _drawn(self, rows: list[list["Tile"]]) -> "Image":
         from nearpix.retrieval.drawing import pictures
 
-        return (
-            pictures.contact_sheet(rows)
-            if self._side is None
-            else pictures.contact_sheet(rows, self._side, 3)
-        )
+        if self._side is None:
+            return pictures.contact_sheet(rows)
+        return pictures.contact_sheet(rows, self._side, 3)
 
 
 def captioned(

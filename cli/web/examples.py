@@ -27,20 +27,33 @@ def erasure_token(archive: Archive) -> object:
     return archive.images().snapshot.origin.revisions
 
 
+class Erasures:
+    """Watches the `erasure_token` for one keeper of photos."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive, self._token = archive, object()
+
+    def happened(self) -> bool:
+        """Whether photos may have been erased since this was last asked."""
+        before, self._token = self._token, erasure_token(self._archive)
+        return before != self._token
+
+
 class Examples:
     """An upload is kept as its bytes, so that it is searched for just as the same file would be."""
 
     def __init__(self, archive: Archive) -> None:
         self._archive, self._lock = archive, threading.Lock()
         self._uploads: OrderedDict[str, Upload] = OrderedDict()
-        self._token: object = None
+        self._erasures = Erasures(archive)
 
     def add(self, data: bytes, name: str) -> str:
         """Returns its ID. Raises ImageError if it is no image."""
         load(name or "the image", data)
         key = "u" + hashlib.sha256(data).hexdigest()[:24]
         with self._lock:
-            self._drop_if_erased()
+            if self._erasures.happened():
+                self._uploads.clear()
             self._uploads[key] = Upload(data, name or "the image")
             self._uploads.move_to_end(key)
             while (
@@ -52,8 +65,8 @@ class Examples:
 
     def __getitem__(self, key: str) -> Upload | Indexed:
         with self._lock:
-            if self._uploads:
-                self._drop_if_erased()
+            if self._uploads and self._erasures.happened():
+                self._uploads.clear()
             if key in self._uploads:
                 self._uploads.move_to_end(key)
                 return self._uploads[key]
@@ -69,8 +82,3 @@ class Examples:
                     if not match[2] or key_of(image, images.paths.path(file)) == key:
                         return Indexed(image, images.paths.path(file)), row, file
         raise HTTPException(404, "that image is no longer here")
-
-    def _drop_if_erased(self) -> None:
-        if (token := erasure_token(self._archive)) != self._token:
-            self._uploads.clear()
-            self._token = token

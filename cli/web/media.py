@@ -16,7 +16,7 @@ from PIL import Image
 
 from nearpix.cli.output import path_text
 from nearpix.cli.web import replies
-from nearpix.cli.web.examples import Examples, erasure_token
+from nearpix.cli.web.examples import Erasures, Examples
 from nearpix.cli.web.thumbnails import Thumbnails
 from nearpix.retrieval import Archive
 from nearpix.retrieval.drawing import overlays
@@ -38,12 +38,13 @@ def jpeg(picture: Image.Image) -> Response:
 
 def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIRouter:
     router, selections = APIRouter(), deque[tuple[str, list[str]]](maxlen=_KEPT_SELECTIONS)
-    drawn_under: object = None
+    erasures = Erasures(archive)
 
     def drawn(key: str, side: int) -> Response:
         picture = archive.picture(examples[key], pixels=side * side // 2)
         return jpeg(Image.fromarray(overlays.shown(picture, min(side, max(picture.image.size)))))
 
+    # A tile that was drawn from its thumbnail is drawn again once its file is back.
     tiles = lru_cache(maxsize=_KEPT_TILES)(lambda key, side, is_online: drawn(key, side).body)
 
     def path_of(key: str) -> Path:
@@ -57,12 +58,10 @@ def routes(archive: Archive, examples: Examples, thumbnails: Thumbnails) -> APIR
     @router.get("/images/{key}/preview", response_class=Response)
     def preview(key: str, side: Annotated[int, Query(ge=16, le=LONGEST_SIDE)] = 800) -> Response:
         """A JPEG with no metadata, from the file, or from the thumbnail while that is offline."""
-        nonlocal drawn_under
         if side > _TILE_SIDE or key.startswith("u"):
             return drawn(key, side)
-        if (token := erasure_token(archive)) != drawn_under:
+        if erasures.happened():
             tiles.cache_clear()
-            drawn_under = token
         return Response(tiles(key, side, path_of(key).exists()), media_type="image/jpeg")
 
     @router.get("/images/{key}/file", response_class=FileResponse)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 import numpy as np
 
-from nearpix.cli.web.examples import erasure_token
+from nearpix.cli.web.examples import Erasures
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Indexed, Upload
 
@@ -18,12 +18,13 @@ class Thumbnails:
     def __init__(self, archive: Archive) -> None:
         self._archive, self._lock = archive, threading.Lock()
         self._kept: OrderedDict[int, bytes] = OrderedDict()
-        self._token: object = None
+        self._erasures = Erasures(archive)
 
     def expect(self, images: list[int]) -> None:
         """Read the thumbnails of a listing's first images. One visit serves for them all."""
         with self._lock:
-            self._drop_if_erased()
+            if self._erasures.happened():
+                self._kept.clear()
             if ids := [image for image in images[:MOST_EXPECTED] if image not in self._kept]:
                 jpegs = self._archive.catalogue.read("thumbnail", np.array(ids))
                 self._kept.update(zip(ids, jpegs, strict=True))
@@ -33,11 +34,7 @@ class Thumbnails:
     def of(self, image: Upload | Indexed) -> bytes:
         """One that was not expected is read now."""
         with self._lock:
-            self._drop_if_erased()
+            if self._erasures.happened():
+                self._kept.clear()
             kept = self._kept.get(image.image) if isinstance(image, Indexed) else None
         return kept or self._archive.thumbnail(image)
-
-    def _drop_if_erased(self) -> None:
-        if (token := erasure_token(self._archive)) != self._token:
-            self._kept.clear()
-            self._token = token

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nearpix.retrieval.duplicates.aliases import FileSet, Mounts
-from nearpix.retrieval.duplicates.groups import Group
+from nearpix.retrieval.duplicates.group import Group
 from nearpix.retrieval.sources import hashing
 from nearpix.retrieval.sources.companions import Companions
 from nearpix.retrieval.sources.walk import MOVED_RECORD

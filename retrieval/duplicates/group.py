@@ -44,10 +44,6 @@ class Group:
     def keep(self) -> Path:
         return self.paths[0]
 
-    def role(self, place: int) -> str:
-        """The kind of the file at this place in `paths`."""
-        return self.kinds[place]
-
 
 class Groups(list[Group]):
     """Groups, in the order of their keepers' paths.

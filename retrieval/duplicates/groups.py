@@ -21,8 +21,6 @@ from nearpix.retrieval.duplicates.memory import Memory, Store
 from nearpix.retrieval.matching import copies
 from nearpix.retrieval.matching.inverted_file import InvertedFile
 
-__all__ = ["Group", "Groups", "find"]
-
 KINDS = ("identical", "copy", "edit", "variant")
 IN_A_CROWD = Verdict("variant", "one of many near-identical pictures")
 UNLIKE = Verdict("variant", "like another picture of this group")
