@@ -14,9 +14,11 @@ from nearpix.index.arrays import Array
 from nearpix.retrieval.matching import geometry
 from nearpix.retrieval.sources.decoding import Picture
 
-PIXELS = 800 * 600
+# SIFT's time goes with the area. A narrower first blur than its usual 1.6 finds in these pixels
+# what that would in 800 × 600. Fewer pixels than these lose small objects.
+PIXELS, _FIRST_BLUR = 600 * 450, 1.2
 # Lengths are shares of an image's diagonal.
-_MOST_KEYPOINTS, _LEAST_CONTRAST = 4000, 0.02
+_MOST_KEYPOINTS, _LEAST_CONTRAST = 4000, 0.03
 _SAME_PLACE = 0.005
 NEIGHBOURS = 24  # A match forms triangles with this many of the nearest.
 SHORTEST_SIDE, LONGEST_SIDE = 0.01, 0.4
@@ -108,7 +110,9 @@ def _mutual_matches(a: Picture, b: Picture) -> tuple[Array, Array]:
         return np.empty(0, complex), np.empty(0, complex)
     cosines = x @ y.T
     nearest = cosines.argmax(axis=1)
-    mutual = np.flatnonzero(cosines.argmax(axis=0)[nearest] == np.arange(len(ours)))
+    # An argmax down the columns would first copy the whole matrix.
+    mutual = np.flatnonzero(cosines[np.arange(len(ours)), nearest] == cosines.max(axis=0)[nearest])
+    mutual = mutual[np.unique(nearest[mutual], return_index=True)[1]]  # Of equals, the first.
     # SIFT gives one place several keypoints, whose matches would support each other. The chapter
     # divides a weight among them; here only one is kept.
     cells = np.round(np.column_stack([ours[mutual], theirs[nearest[mutual]]]) / _SAME_PLACE)
@@ -119,7 +123,7 @@ def _mutual_matches(a: Picture, b: Picture) -> tuple[Array, Array]:
 def _sift(picture: Picture) -> tuple[Array, Array]:
     """The keypoints' places, and their RootSIFT descriptors."""
     grey = picture.working_grey(PIXELS)
-    sift = cv2.SIFT.create(_MOST_KEYPOINTS, contrastThreshold=_LEAST_CONTRAST)
+    sift = cv2.SIFT.create(_MOST_KEYPOINTS, contrastThreshold=_LEAST_CONTRAST, sigma=_FIRST_BLUR)
     points, vectors = sift.detectAndCompute(grey, None)
     if not points:
         return np.empty(0, complex), np.empty((0, 128))
