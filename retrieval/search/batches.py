@@ -1,8 +1,10 @@
 """Many queries at once: their images are described on every core, and their filters shared."""
 
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 
 from nearpix.retrieval.search import answering, filters
@@ -14,6 +16,7 @@ from nearpix.retrieval.search.stored import StoredImages
 
 # A prepared query holds its picture, so only this many for each thread wait to be ranked.
 _AHEAD = 2
+_limiting = threading.Lock()
 
 
 def prepared(galleries: Galleries, queries: Iterable[Query]) -> Iterator[Prepared]:
@@ -37,10 +40,25 @@ def prepared(galleries: Galleries, queries: Iterable[Query]) -> Iterator[Prepare
         return
     yield answering.prepare(galleries, first, mask)  # Alone, so that each model is loaded once.
     waiting: deque[Future[Prepared]] = deque()
-    with ThreadPoolExecutor(cores) as threads:
+    with _one_blas_thread(), ThreadPoolExecutor(cores) as threads:
         for query in queries:
             waiting.append(threads.submit(answering.prepare, galleries, query, mask))
             if len(waiting) > _AHEAD * cores:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """After each product, BLAS's other threads would spin on the cores that the models need.
+
+    The limit is the whole process's. Two batches that both set it could not both put it back.
+    """
+    from threadpoolctl import threadpool_limits
+
+    with ExitStack() as undo:
+        if _limiting.acquire(blocking=False):
+            undo.callback(_limiting.release)
+            undo.enter_context(threadpool_limits(1, "blas"))
+        yield
