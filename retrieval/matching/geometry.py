@@ -3,6 +3,7 @@
 Points are complex numbers, in units of their own image's diagonal.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -35,6 +36,7 @@ _GRID_STEPS = 2**22  # float32 holds whole numbers of this size, and their diffe
 _ON_THE_SIDE = 1e-6  # A cross product this small puts a point on a polygon's side.
 _TINY = 1e-9
 _NOTHING = np.empty(0, complex)
+_IDENTITY, _RIDGE = np.eye(3), _TINY * np.eye(8)
 
 
 @dataclass(frozen=True)
@@ -70,36 +72,36 @@ def align(query: Keypoints, image: Keypoints, least: int = LEAST_INLIERS) -> Ali
     theirs = np.argsort(-best)[: min(_MOST_MATCHES, np.count_nonzero(best > LEAST_COSINE))]
     if len(theirs) < least:
         return None
-    ours = nearest[theirs]
-    a, b = query.places[ours].astype(np.complex64), image.places[theirs].astype(np.complex64)
-    poses = (image.frames[theirs] / query.frames[ours]).astype(np.complex64)
-    offsets = b - b[:, None]
-    errors = np.abs(poses[:, None] * (a - a[:, None]) - offsets)
-    close = errors < _SUPPORT_DISTANCE_SHARE * np.abs(offsets) + _SUPPORT_DISTANCE
-    support = close & (
-        np.abs(poses - poses[:, None]) < _SUPPORT_POSE_SHARE * np.abs(poses[:, None])
-    )
-    agreeing = support[support.sum(axis=1).argmax()]
-    ours, theirs = ours[agreeing], theirs[agreeing]
+    theirs = theirs[_best_supported(query, image, nearest[theirs], theirs)]
     if len(theirs) < least or _weights(image.coarse[theirs]).sum() < least - 1:
         return None
-    matrix = _robust_fit(query.places[ours], image.places[theirs])
-    alike = np.divmod(np.flatnonzero(cosines > LEAST_COSINE), len(query))
-    count = 0
+    if (matrix := _robust_fit(query.places[nearest[theirs]], image.places[theirs])) is None:
+        return None
+    guided_matches, count = _guide(query, image, cosines), 0
     for _ in range(_REFINEMENTS):
-        if matrix is None:
-            return None
-        ours, theirs = _guided_matches(query, image, cosines, alike, matrix)
+        ours, theirs = guided_matches(matrix)
         if len(theirs) < least:
             return None
-        matrix = _least_squares(query.places[ours], image.places[theirs])
+        if (matrix := _least_squares(query.places[ours], image.places[theirs])) is None:
+            return None
         if len(theirs) < _LEAST_GROWTH * count:
             break
         count = len(theirs)
     weights = _weights(image.coarse[theirs])
-    if matrix is None or weights.sum() < least - 1:
+    if weights.sum() < least - 1:
         return None
     return Alignment(matrix, ours, theirs, cosines[theirs, ours], weights)
+
+
+def _best_supported(query: Keypoints, image: Keypoints, ours: Array, theirs: Array) -> Array:
+    """A mask of the matches that support the pose that most of them do."""
+    a, b = query.places[ours].astype(np.complex64), image.places[theirs].astype(np.complex64)
+    poses = (image.frames[theirs] / query.frames[ours]).astype(np.complex64)
+    offsets = b - b[:, None]
+    errors = np.abs(poses[:, None] * (a - a[:, None]) - offsets)
+    support = errors < _SUPPORT_DISTANCE_SHARE * np.abs(offsets) + _SUPPORT_DISTANCE
+    support &= np.abs(poses - poses[:, None]) < _SUPPORT_POSE_SHARE * np.abs(poses[:, None])
+    return np.asarray(support[support.sum(axis=1).argmax()])
 
 
 def _weights(vectors: Array) -> Array:
@@ -112,7 +114,7 @@ def _robust_fit(ours: Array, theirs: Array) -> Array | None:
     fit = cv2.estimateAffine2D if len(ours) >= _LEAST_FOR_AFFINE else cv2.estimateAffinePartial2D
     a, b, error = pairs(ours), pairs(theirs), _REPROJECTION_PIXELS / NOMINAL_DIAGONAL
     matrix, _ = fit(a, b, ransacReprojThreshold=error, maxIters=_TRIALS, refineIters=0)
-    return None if matrix is None else _if_proper(np.vstack([matrix, [0, 0, 1]]))
+    return None if matrix is None else _if_proper(np.concatenate([matrix, _IDENTITY[2:]]))
 
 
 def _least_squares(ours: Array, theirs: Array) -> Array | None:
@@ -130,45 +132,62 @@ def _least_squares(ours: Array, theirs: Array) -> Array | None:
     terms[:, 0, :2] = terms[:, 1, 3:5] = source
     terms[:, 0, 2] = terms[:, 1, 5] = 1
     terms[:, :, 6:] = -target[:, :, None] * source[:, None]
-    terms, entries = terms.reshape(-1, 8)[:, :unknowns], np.eye(3).ravel()
-    normal = terms.T @ terms + _TINY * np.eye(unknowns)
+    terms, entries = terms.reshape(-1, 8)[:, :unknowns], _IDENTITY.flatten()
+    normal = terms.T @ terms + _RIDGE[:unknowns, :unknowns]
     entries[:unknowns] = np.linalg.solve(normal, terms.T @ target.ravel())
     return _if_proper(entries.reshape(3, 3))
 
 
 def _if_proper(matrix: Array) -> Array | None:
-    proper = np.isfinite(matrix).all() and np.linalg.det(matrix) >= _LEAST_DETERMINANT
-    return matrix if proper else None
+    """An entry that is not finite makes the determinant so too."""
+    return matrix if _LEAST_DETERMINANT <= cv2.determinant(matrix) < np.inf else None
 
 
-def _guided_matches(
-    query: Keypoints, image: Keypoints, cosines: Array, alike: tuple[Array, Array], matrix: Array
-) -> tuple[Array, Array]:
-    """One-to-one pairs that look alike, and that the map brings together in place and frame."""
-    theirs, ours = alike
-    places, sizes = warp(matrix, query.places).astype(np.complex64), np.abs(image.frames)
-    tolerances = _INLIER_DISTANCE + _INLIER_DISTANCE_SHARE * sizes
-    near = np.abs(places.take(ours) - image.places.take(theirs)) < tolerances.take(theirs)
-    ours, theirs = ours[near], theirs[near]
-    frames = warp(matrix, query.places[ours] + query.frames[ours]) - places[ours]
-    fits = np.abs(frames - image.frames[theirs]) < _INLIER_FRAME_SHARE * sizes[theirs]
-    ours, theirs = ours[fits], theirs[fits]
-    order = np.argsort(-cosines[theirs, ours])
+def _guide(
+    query: Keypoints, image: Keypoints, cosines: Array
+) -> Callable[[Array], tuple[Array, Array]]:
+    """From a map, to one-to-one pairs that look alike and that it joins in place and frame."""
+    alike = _sparse_nonzero(cosines > LEAST_COSINE)
+    rows = alike // len(query)
+    columns, sizes = alike - rows * len(query), np.abs(image.frames)
+    targets = image.places.take(rows)
+    tolerances = (_INLIER_DISTANCE + _INLIER_DISTANCE_SHARE * sizes).take(rows)
+    starts, tips = query.places.astype(complex), query.places + query.frames
     # One corner found on several levels is one piece of evidence.
-    cells = np.round(image.places[theirs[order]] * _CELLS_PER_DIAGONAL)
-    first = order[np.unique(cells, return_index=True)[1]]
-    return ours[first], theirs[first]
+    cells = np.round(image.places * _CELLS_PER_DIAGONAL)
+
+    def guided_matches(matrix: Array) -> tuple[Array, Array]:
+        places = warp(matrix, starts).astype(np.complex64)
+        (near,) = (np.abs(places.take(columns) - targets) < tolerances).nonzero()
+        ours, theirs = columns[near], rows[near]
+        frames = warp(matrix, tips[ours]) - places[ours]
+        near = near[np.abs(frames - image.frames[theirs]) < _INLIER_FRAME_SHARE * sizes[theirs]]
+        near = near[(-cosines.take(alike[near])).argsort()]
+        near = near[np.unique(cells[rows[near]], return_index=True)[1]]
+        return columns[near], rows[near]
+
+    return guided_matches
+
+
+def _sparse_nonzero(mask: Array) -> Array:
+    """As `np.flatnonzero`, but quicker where about one in a hundred is true: it skips by eights."""
+    eights = np.packbits(mask)
+    (used,) = (eights != 0).nonzero()
+    (bits,) = np.unpackbits(eights.take(used)).view(bool).nonzero()
+    return np.asarray(8 * used.take(bits >> 3) + (bits & 7))
 
 
 def warp(matrix: Array, points: Array) -> Array:
-    """Where the 3 × 3 homography `matrix` takes each of `points`."""
-    x, y, depth = matrix[:, :2] @ np.array([points.real, points.imag]) + matrix[:, 2:]
-    return np.asarray((x + 1j * y) / np.where(np.abs(depth) < _TINY, _TINY, depth))
+    """Where the 3 × 3 homography `matrix` takes each of `points`. One on its horizon goes to 0."""
+    if not len(points):
+        return _NOTHING
+    coordinates = np.ascontiguousarray(points, complex).view(float).reshape(1, -1, 2)
+    return cv2.perspectiveTransform(coordinates, matrix).view(complex).ravel()
 
 
 def pairs(points: Array) -> Array:
     """Complex `points` as float32 rows of (x, y), which OpenCV takes."""
-    return np.column_stack([points.real, points.imag]).astype(np.float32)
+    return points.astype(np.complex64).view(np.float32).reshape(-1, 2)
 
 
 def frame(width: float, height: float) -> Array:
@@ -242,7 +261,7 @@ def _intersection(a: Array, b: Array) -> Array:
 
 
 def _points(coordinates: Array) -> Array:
-    return np.asarray(coordinates.reshape(-1, 2) @ np.array([1, 1j]))
+    return coordinates.astype(float).reshape(-1, 2).view(complex).ravel()
 
 
 def iou(a: Array, b: Array) -> float:

@@ -9,6 +9,7 @@ Beside it lie each image's keypoints in brief, so that a match is verified witho
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -29,6 +30,7 @@ MOST_DIFFERING_BITS = 13
 _FULLEST_BUCKET = 64
 _FEWEST_BUCKET_BITS = 12
 _READ_ROWS = 1024
+_KEPT_IMAGES = 128  # A search tests an image several times, and like queries test the same ones.
 _FIXED = 2  # The mean, and the coefficient that a patch's direction fixes, say nothing.
 # Whose keypoint a signature is: the image's row in its segment, and the keypoint's place and frame.
 _OWNER = np.dtype([("row", "<u2"), ("x", "u1"), ("y", "u1"), ("size", "u1"), ("angle", "u1")])
@@ -99,13 +101,8 @@ class InvertedFile:
 
     def __init__(self, arrays: Snapshot) -> None:
         self.arrays = arrays
-
-    def stored(self, image: int) -> Keypoints:
-        """The keypoints of the item with this id. One that is newer than the snapshot has none."""
-        known = image < self.arrays.entries["spans"].shape[0]
-        start, count = self.arrays.take("spans", np.array([image]))[0] if known else (0, 0)
-        raw = self.arrays.take("briefs", np.arange(start, start + count))
-        return Keypoints.of_records(raw.reshape(-1).view(BRIEF_KEYPOINT))
+        self.stored = lru_cache(_KEPT_IMAGES)(partial(_stored, arrays))
+        """The keypoints of the item with an id. One that is newer than the snapshot has none."""
 
     def vote(
         self, query: Keypoints, doubtful: int = DOUBTFUL_BITS, least: float = 0
@@ -127,6 +124,13 @@ class InvertedFile:
         ids, votes = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(-votes, kind="stable")
         return ids[order], votes[order]
+
+
+def _stored(arrays: Snapshot, image: int) -> Keypoints:
+    known = image < arrays.entries["spans"].shape[0]
+    start, count = arrays.take("spans", np.array([image]))[0] if known else (0, 0)
+    raw = arrays.take("briefs", np.arange(start, start + count))
+    return Keypoints.of_records(raw.reshape(-1).view(BRIEF_KEYPOINT))
 
 
 def segments_of(arrays: Draft | Snapshot) -> range:

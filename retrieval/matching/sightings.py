@@ -32,7 +32,9 @@ CLOSE_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Sighting:
-    nearness: float
+    """`strength` is from 0 to 1. `outline` is in the image that was searched."""
+
+    strength: float
     outline: Array
 
 
@@ -65,7 +67,7 @@ def sightings(query: View, image: View) -> list[Sighting]:
         quality = (whole + share(windows, 0.9) + 2 * min(held, 1) ** 0.5 + min(shown, 1)) / 5
         seen.append(Sighting(inliers / (inliers + 2) * quality, outline))
         left = left.take(~geometry.inside(left.places, outline))
-    return sorted(seen, key=lambda one: -one.nearness)
+    return sorted(seen, key=lambda one: -one.strength)
 
 
 def _keypoints_suffice(query: View, image: View, match: Match) -> bool:

@@ -20,10 +20,12 @@ from nearpix.retrieval.matching import geometry, verification, views
 from nearpix.retrieval.matching.inverted_file import DOUBTFUL_BITS, InvertedFile
 from nearpix.retrieval.matching.sightings import Sighting, sightings
 from nearpix.retrieval.matching.views import View
+from nearpix.retrieval.measures import spaces
 from nearpix.retrieval.search import filters, results
 from nearpix.retrieval.search.examples import Identified
 from nearpix.retrieval.search.gallery import Example
 from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.ranking import VERIFIED_SCORE
 from nearpix.retrieval.search.results import Result
 from nearpix.retrieval.search.stored import IndexGallery, StoredImages
 from nearpix.retrieval.search.verified import Search
@@ -35,8 +37,8 @@ SLANTS = np.arange(4) * np.pi / 4
 # Keypoints are matched so many times, and pixels compared so many, and more for each result.
 MOST_TESTS, TESTS_PER_RESULT = 300, 4
 MOST_COMPARED, COMPARED_PER_RESULT = 20, 2
-# What is found only through links has this share of its strength as its nearness.
-LINKED_NEARNESS = 0.4
+# What is found only through links keeps this share of its strength.
+LINKED_SHARE = 0.4
 LEAST_KEYPOINTS = 30  # A query with fewer has too little detail to be sure of a match.
 
 Outline = list[tuple[float, float]]
@@ -59,7 +61,7 @@ def locate(
         return []
     picture, mask = query.picture(views.QUERY_PIXELS), filters.mask(gallery.source, options)
     most_tests = MOST_TESTS + TESTS_PER_RESULT * options.top
-    new_search = partial(Search, gallery.source, keypoints, mask.rows, example.row, most_tests)
+    new_search = partial(Search, snapshot, keypoints, mask.rows, example.row, most_tests)
     with ThreadPoolExecutor(1) as helper:  # The model takes as long as the keypoints do.
         by_vector = helper.submit(_nearest, gallery, example, mask.rows)
         view = View.of(picture)
@@ -72,16 +74,26 @@ def locate(
     if example.row is not None and len(view.keypoints):
         (own,) = views.stored(gallery.source.catalogue, snapshot.ids[[example.row]])
         found[example.row] = own, [Sighting(1, own.frame)]
-    rows, nearness = (
-        np.array(list(found), int),
-        np.array([s[0].nearness for _, s in found.values()]),
-    )
+    if not found:
+        return []
+    rows = np.array(list(found))
+    strengths = np.array([seen[0].strength for _, seen in found.values()])
+    # Both numbers are on the scales of `query`, so a threshold means the same in either.
+    nearness = _nearness(gallery, example, rows, options)
+    scores = VERIFIED_SCORE + (1 - VERIFIED_SCORE) * strengths
     located = []
-    for result in results.best(snapshot, rows, nearness, nearness, mask.files, options, example):
+    for result in results.best(snapshot, rows, nearness, scores, mask.files, options, example):
         image, seen = found[gallery.source.row_of(result.image)]
         outlines = [geometry.in_pixels(one.outline, image.width, image.height) for one in seen]
         located.append(Located(**vars(result), outlines=outlines))
     return located
+
+
+def _nearness(gallery: IndexGallery, example: Example, rows: Array, options: Options) -> Array:
+    is_classic = gallery.space is spaces.CLASSIC
+    comparison = options.comparison(spaces.CLASSIC.name) if is_classic else options.comparison()
+    nearness = gallery.nearness(example.sets(comparison.probes), rows, comparison)
+    return np.where(rows == example.row, 1, nearness)
 
 
 def _nearest(gallery: IndexGallery, example: Example, allowed: Array | None) -> Array:
@@ -103,13 +115,13 @@ def _sighted(
         linked = [row for row in search.ranked()[0].tolist() if search.found[row].links]
         for row, image in _views(images, linked, top):
             found = search.found[row]
-            seen[row] = image, [Sighting(LINKED_NEARNESS * found.strength, found.match.outline)]
+            seen[row] = image, [Sighting(LINKED_SHARE * found.strength, found.match.outline)]
         return seen
 
     seen = look(upright := new_search(), view, nearest, BATCH)
     # A search of its own, as a symmetrical part of a mirrored thing also matches the wrong way.
     for row, other in look(new_search(), view.mirrored(), nearest, ALTERED_BATCH).items():
-        if row not in seen or other[1][0].nearness > seen[row][1][0].nearness:
+        if row not in seen or other[1][0].strength > seen[row][1][0].strength:
             seen[row] = other
     for angle in SLANTS:
         seen = seen or look(upright, view.squeezed(angle), nearest[:0], ALTERED_BATCH)

@@ -18,6 +18,7 @@ from nearpix.retrieval.matching.expansion import expanded
 from nearpix.retrieval.matching.inverted_file import InvertedFile
 from nearpix.retrieval.matching.verification import Match
 from nearpix.retrieval.search.examples import Identified
+from nearpix.retrieval.search.snapshots import VectorSnapshot
 from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.sources.decoding import WORKING_PIXELS
 
@@ -61,21 +62,41 @@ def matches(
         nearest: The rows that are nearest by the whole-image vector, best first.
         allowed: A mask of the rows that may be tested.
     """
-    own = query.example.row
-    search = Search(images, keypoints, allowed, own, MOST_TESTS)
-    ours = _described(query) if own is None else keypoints.stored(int(images.snapshot.ids[own]))
-    doubtful = DOUBTFUL_BITS if len(images.snapshot) <= MOST_IMAGES_FOR_VOTES else None
+    ours = keypoints_of(query, images.snapshot, keypoints)
+    return matches_of(ours, query.example.row, images.snapshot, keypoints, nearest, allowed)
+
+
+def matches_of(
+    ours: Keypoints,
+    own_row: int | None,
+    snapshot: VectorSnapshot,
+    keypoints: InvertedFile,
+    nearest: Array,
+    allowed: Array | None,
+) -> tuple[Array, Array]:
+    """`matches`, given the query's keypoints. It needs only snapshots, so any process can do it."""
+    search = Search(snapshot, keypoints, allowed, own_row, MOST_TESTS)
+    doubtful = DOUBTFUL_BITS if len(snapshot) <= MOST_IMAGES_FOR_VOTES else None
     search.ask(ours, nearest, doubtful)
     search.test(ours.mirrored(), search.open(nearest)[:MIRRORED_CANDIDATES])
     search.follow_links(ours, nearest, doubtful)
     return search.ranked()
 
 
-def _described(query: Identified) -> Keypoints:
-    """Those that an index would store, and more at other scales: a box may be any size."""
+def keypoints_of(query: Identified, snapshot: VectorSnapshot, keypoints: InvertedFile) -> Keypoints:
+    """The stored ones. A new image has more, at other scales, as a box may be any size."""
+    if query.example.row is not None:
+        return keypoints.stored(int(snapshot.ids[query.example.row]))
     usual = Keypoints.of_records(query.example.read("keypoints").records)
     grey = query.picture(WORKING_PIXELS).working_grey(WORKING_PIXELS)
     return Keypoints.joined([usual, between_levels(grey)])
+
+
+def _is_linked(match: Match, is_near: bool) -> bool:
+    """Whether an expanded query's match is verified."""
+    if match.evidence >= LINKED_EVIDENCE:
+        return True
+    return is_near and match.evidence >= NEAR_LINKED_EVIDENCE and match.spread >= LEAST_SPREAD
 
 
 class Search:
@@ -86,15 +107,14 @@ class Search:
 
     def __init__(
         self,
-        images: StoredImages,
+        snapshot: VectorSnapshot,
         keypoints: InvertedFile,
         allowed: Array | None,
         own_row: int | None,
         most_tests: int,
     ) -> None:
-        self._snapshot, self._keypoints = images.snapshot, keypoints
+        self._snapshot, self._keypoints = snapshot, keypoints
         self._allowed, self._own_row, self._tests_left = allowed, own_row, most_tests
-        self._stored: dict[int, Keypoints] = {}
         self._closed: set[int] = set()  # A slanted or expanded query must not overrule these.
         self.found: dict[int, Found] = {}
         self.doubtful: dict[int, Match] = {}
@@ -115,10 +135,10 @@ class Search:
         voted = (
             nearest[:0] if doubtful_bits is None else self._voted(query, doubtful_bits, least_votes)
         )
-        tested = np.empty(0, int)
+        tested: set[int] = set()
         for rows in (voted, nearest):
-            for some in chunks(self.open(rows[~np.isin(rows, tested)]), batch):
-                tested = np.append(tested, some)
+            for some in chunks(self.open(rows, but=tested), batch):
+                tested.update(some.tolist())
                 if not self.test(query, some, links, nearest):
                     break
 
@@ -139,15 +159,12 @@ class Search:
         before, rows = len(self.found), rows[: max(self._tests_left, 0)]
         self._tests_left -= len(rows)
         for row in rows.tolist():
-            if row not in self._stored:
-                self._stored[row] = self._keypoints.stored(int(self._snapshot.ids[row]))
-            if (match := verification.match(query, self._stored[row])) is None:
+            image = self._keypoints.stored(int(self._snapshot.ids[row]))
+            if (match := verification.match(query, image)) is None:
                 continue
             if match.only_frame and match.worths.sum() >= verification.LEAST_EVIDENCE:
                 self._closed.add(row)
-            likely = links and row in nearest and match.spread >= LEAST_SPREAD
-            linked = NEAR_LINKED_EVIDENCE if likely else LINKED_EVIDENCE
-            if match.evidence >= linked if links else match.verified:
+            if _is_linked(match, row in nearest) if links else match.verified:
                 self.found[row] = Found(match, match.strength * LINK_DISCOUNT**links, links)
             elif not links and match.evidence >= self.doubtful.get(row, match).evidence:
                 self.doubtful[row] = match
@@ -160,14 +177,11 @@ class Search:
         self.found = {row: Found(matched[row], matched[row].strength, 0) for row in right}
         self.doubtful = {}
 
-    def open(self, rows: Array) -> Array:
+    def open(self, rows: Array, but: Collection[int] = ()) -> Array:
         """Those of `rows` that may be results, and are not yet settled."""
         rows = rows if self._allowed is None else rows[self._allowed[rows]]
-        return rows[
-            ~np.isin(
-                rows, [*self.found, *self._closed, -1 if self._own_row is None else self._own_row]
-            )
-        ]
+        done = {*self.found, *self._closed, self._own_row, *but}
+        return np.array([row for row in rows.tolist() if row not in done], int)
 
     def ranked(self) -> tuple[Array, Array]:
         """The rows that were found and their strengths, strongest first."""

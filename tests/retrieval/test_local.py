@@ -76,6 +76,16 @@ def test_stored_keypoints_are_few_and_survive_packing_and_mirroring():
     assert fit.matrix[:2, :2] / fit.matrix[2, 2] == pytest.approx(np.eye(2), abs=0.01)
 
 
+@given(seeds, st.integers(0, 40), st.floats(0, 1))
+def test_the_quick_nonzero_and_warp_are_the_plain_ones(seed, count, share):
+    random = np.random.default_rng(seed)
+    mask = random.random((3, count)) < share
+    assert geometry._sparse_nonzero(mask).tolist() == np.flatnonzero(mask).tolist()
+    matrix, (x, y) = random.normal(size=(3, 3)), random.normal(size=(2, count))
+    u, v, w = matrix @ [x, y, np.ones(count)]
+    assert geometry.warp(matrix, x + 1j * y) == pytest.approx((u + 1j * v) / w)
+
+
 @given(seeds)
 def test_polygon_overlap_is_that_of_their_pixels(seed):
     random = np.random.default_rng(seed)
@@ -162,7 +172,7 @@ def test_each_occurrence_gets_an_outline(tmp_path):
 
 def test_the_inverted_file_grows_in_segments(photos, archive, monkeypatch):
     monkeypatch.setattr(inverted_file, "SEGMENT_ROWS", 4)
-    archive.locate(drawing(0))
+    archive.galleries.inverted_file()
     for name in PHOTOS[:3]:
         photo(name).save(photos / name)
         archive.ingest()
@@ -208,7 +218,7 @@ def test_shared_objects_are_found_each_once(cli, tmp_path):
         edits.composite(ImageOps.mirror(photo(name)), objects, random) for name in PHOTOS[1:3]
     ]
     for name, (pixels, _) in zip("ab", scenes, strict=True):
-        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png", compress_level=0)
     run = cli(
         "compare",
         tmp_path / "a.png",
@@ -248,9 +258,13 @@ def test_the_command_and_its_benchmark(cli, tmp_path):
     photo(PHOTOS[2]).save(tmp_path / "covers/queries" / PHOTOS[0] / "other.jpg")
     run = cli("locate", tmp_path / "covers/queries" / PHOTOS[0] / "other.jpg", *locate)
     assert (run.code, run.json()[0]["results"], run.err) == (0, [], "Not found in the archive.\n")
-    (line,) = cli(
+    for side in ("queries", "references"):
+        (tmp_path / "covers" / side / PHOTOS[0] / "empty.jpg").touch()
+    run = cli(
         "eval", tmp_path / "covers", "--task", "locate", "--probes", "classic", "--format", "json"
-    ).json()
+    )
+    (line,) = run.json()
+    assert run.err.count("skipping") == 2
     assert (line["top1"], line["nothing"], line["images"]) == (2 / 3, 1 / 3, 2)
 
 

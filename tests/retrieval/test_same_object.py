@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import names, photo
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from nearpix.retrieval import Archive
-from nearpix.retrieval.search import diffusion
+from nearpix.retrieval.search import batches, diffusion
 from nearpix.retrieval.search.context import Links
+from nearpix.retrieval.search.queries import Query
 from nearpix.retrieval.vectors import unit
 
 
@@ -27,7 +29,7 @@ def tables(tmp_path_factory):
                 scene = scene.crop((320, 0, 640, 480)).resize((640, 480))
             turned = photo(poster, 330).convert("RGBA").rotate(12 * number - 10, 3, expand=True)
             scene.paste(turned, (60 + 70 * number, 40), turned)
-            scene.save(folder / f"{poster}-{ground}.png")
+            scene.save(folder / f"{poster}-{ground}.png", compress_level=0)
     archive = Archive(tmp_path_factory.mktemp("tables-index"))
     archive.ingest(folder)
     return archive, folder
@@ -40,6 +42,31 @@ def test_what_is_verified_comes_first_in_a_band_of_its_own(tables):
     assert found.scores[0] == 1 and found.scores[1:3].min() > 0.9 >= found.scores[3:].max()
     plain = {r.path: r for r in archive.query(folder / "astronaut-coffee.png", geometry=False)}
     assert all(result.nearness == plain[result.path].nearness for result in found)
+
+
+def test_locate_gives_the_nearness_of_query_and_a_score_in_that_band(tables):
+    archive, folder = tables
+    queried = {r.path: r.nearness for r in archive.query(folder / "astronaut-coffee.png")}
+    itself, *others = found = archive.locate(folder / "astronaut-coffee.png", top=3)
+    assert [r.nearness for r in found] == [queried[r.path] for r in found]
+    assert (itself.score, [0.9 < r.score < 1 for r in others]) == (1, [True, True])
+
+
+def test_a_batch_leaves_blas_with_its_threads(tables):
+    archive, folder = tables
+    queries = [Query(folder / "astronaut-coffee.png")] * 2
+
+    def threads():
+        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        usual, both = threads(), [batches.prepared(archive.galleries, queries) for _ in range(2)]
+        for batch in both * 2:
+            next(batch)
+        assert threads() == {1}
+        for batch in both:
+            assert list(batch) == []
+        assert threads() == usual
 
 
 def test_a_bad_example_is_not_put_first_for_being_verified(tables):

@@ -26,7 +26,7 @@ ASTRONAUT, CAT, COFFEE, _, BIKE = (photo(name) for name in PHOTOS)
 def indexed(folder, **images):
     draw_files(folder / "photos", range(8))
     for name, image in images.items():
-        image.save(folder / "photos" / f"{name}.png")
+        image.save(folder / "photos" / f"{name}.png", compress_level=0)
     archive = Archive(folder / "index")
     archive.ingest(folder / "photos", probes="classic")
     return archive
@@ -120,7 +120,7 @@ def test_a_symmetrical_part_does_not_hide_the_mirrored_whole(tmp_path):
     thing.paste(ImageOps.mirror(thing.crop((0, 0, 130, 300))), (130, 0))
     archive = indexed(tmp_path, thing=thing)
     (found,) = archive.locate(ImageOps.mirror(thing))
-    assert found.nearness > 0.9
+    assert found.score > 0.99
 
 
 def test_a_small_object_is_found_in_a_large_photo(tmp_path):
