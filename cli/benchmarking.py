@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # The options that each task takes, besides those that all do.
 _TAKES = {
     "retrieval": "protocol measure probes vectors encoder epsilon exact context geometry no_words "
-    "threshold patch detail per_class",
+    "threshold patch detail per_class index",
     "recognition": "protocol recipe method colour words codes per_class",
     "locate": "probes detail",
     "probes": "patch per_class",
@@ -107,7 +107,7 @@ def evaluate(
         for name, value in locals().items()
         if value is not None and (value or name not in _FLAGS)
     }
-    for name in given & set(" ".join(_TAKES.values()).split()) - set(_TAKES[task].split()):
+    for name in sorted(given & set(" ".join(_TAKES.values()).split()) - set(_TAKES[task].split())):
         raise UsageError(f"--task {task} takes no --{name.replace('_', '-')}")
     from nearpix.eval import page
     from nearpix.eval.described import Work

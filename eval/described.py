@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,9 @@ from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import Archive, folders
 from nearpix.retrieval.descriptors.records import Reader
+from nearpix.retrieval.ingest import workers
+from nearpix.retrieval.ingest.workers import Workers
+from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.settings import Settings
 
 Progress = Callable[[int, int], None]
@@ -25,6 +29,16 @@ class Work:
 
     workers: int | None = None
     progress: Progress = lambda done, total: None
+
+
+@contextmanager
+def processes(count: int | None, jobs: int) -> Iterator[Workers]:
+    """`count` workers, by default one for each core. The death of one ends the run."""
+    with workers.start(count, None, jobs) as pool:
+        try:
+            yield pool
+        except pool.deaths:
+            raise NearpixError("a process died; if memory is short, use fewer --workers") from None
 
 
 def described(
@@ -60,8 +74,13 @@ def described(
     return archive, np.flatnonzero([path not in report.skipped for path in paths])
 
 
+def rows_of(images: StoredImages, paths: Sequence[Path]) -> Array:
+    """The row of each of these indexed files."""
+    files = np.array([images.paths.find(os.fsencode(path)) for path in paths], int)
+    return np.asarray(images.paths.rows[files])
+
+
 def reader(archive: Archive, paths: Sequence[Path]) -> Reader:
     """The stored descriptions of these files."""
     images = archive.images()
-    files = np.array([images.paths.find(os.fsencode(path)) for path in paths], int)
-    return partial(images.read, images.paths.rows[files])
+    return partial(images.read, rows_of(images, paths))

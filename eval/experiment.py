@@ -22,7 +22,7 @@ from nearpix.retrieval.search.queries import Options, check_threshold
 from nearpix.retrieval.settings import Settings
 
 THRESHOLD = 0.6
-_MOST_THREADS = 4  # About half of a search holds Python's lock.
+_MOST_CORES = 8  # Threads rank, and a part of each ranking holds Python's lock.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,11 +124,12 @@ def evaluate(
     data = data.sample(plan.per_class, plan.seed).check()
     # What is wrong with the files or the protocol should show before the slow part.
     files = [f for f in plan.vectors if folded(f.stem) not in map(folded, plan.probes)]
-    for file in files:
-        rivals.read(file, data)
+    theirs = [rivals.read(file, data) for file in files]
     next(protocol.trials(data, plan.seed))
-    settings, data, contenders = _our_systems(plan, protocol, data, work)
-    others = [rivals.system(rivals.read(file, data), data, plan.context) for file in files]
+    settings, readable, contenders = _our_systems(plan, protocol, data, work)
+    lost = set(data.paths) - set(readable.paths)
+    kept, data = [path not in lost for path in data.paths], readable
+    others = [rivals.system(replace(r, images=r.images[kept]), data, plan.context) for r in theirs]
     experiment = Experiment(plan, protocol, data, settings, list(protocol.trials(data, plan.seed)))
     all_systems = others + contenders
     if protocol.marks:
@@ -138,11 +139,11 @@ def evaluate(
             for way in ("without", "with")
         ]
     total = len(all_systems) * sum(len(trial.topics) for trial in experiment.trials)
-    done, threads = itertools.count(1), work.workers or min(cpu_count(), _MOST_THREADS)
+    done, cores = itertools.count(1), work.workers or min(cpu_count(), _MOST_CORES)
     threshold = next(t for t in (plan.threshold, protocol.threshold, THRESHOLD) if t is not None)
     for system in all_systems:
         scores = Scores(system, data, protocol, threshold, plan.seed)
-        scoring.score(scores, experiment.trials, lambda: work.progress(next(done), total), threads)
+        scoring.score(scores, experiment.trials, lambda: work.progress(next(done), total), cores)
         experiment.scores.append(scores)
     return experiment
 

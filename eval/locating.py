@@ -1,5 +1,6 @@
 """`eval --task locate`: photos of objects, against one reference for each."""
 
+import logging
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +13,7 @@ from nearpix.eval.tasks import Outcome
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval import folders
 from nearpix.retrieval.settings import Settings
+from nearpix.retrieval.sources.formats import ImageError
 from nearpix.retrieval.sources.walk import images_in
 
 
@@ -22,23 +24,29 @@ def evaluate(place: Path, settings: Settings, work: Work) -> Outcome:
         raise NearpixError(f"{root} needs the folders references/OBJECT/ and queries/OBJECT/")
     queries = images_in(root / "queries")
     indexed = sorted(set(images_in(root)) - set(queries))
-    archive, _ = described(root, indexed, settings, work, apart="without queries")
+    archive, readable = described(root, indexed, settings, work, apart="without queries")
     verdicts, seconds = [], []
-    for query in queries:
+    for done, query in enumerate(queries, 1):
         start = time.perf_counter()
-        found = archive.locate(query, top=1)
+        try:
+            found = archive.locate(query, top=1)
+        except ImageError as error:
+            logging.getLogger("nearpix").warning("skipping a query: %s", error)
+            continue
         seconds.append(time.perf_counter() - start)
         wanted = root / "references" / query.relative_to(root / "queries").parts[0]
         verdicts.append(
             "nothing" if not found else "top1" if found[0].path.is_relative_to(wanted) else "wrong"
         )
-        work.progress(len(verdicts), len(queries))
+        work.progress(done, len(queries))
+    if not verdicts:
+        raise NearpixError(f"no image in {root / 'queries'} can be read")
     line: dict[str, Any] = {
-        name: verdicts.count(name) / len(queries) for name in ("top1", "wrong", "nothing")
+        name: verdicts.count(name) / len(verdicts) for name in ("top1", "wrong", "nothing")
     }
     line |= {
-        "queries": len(queries),
-        "images": len(indexed),
+        "queries": len(verdicts),
+        "images": len(readable),
         "query_ms": 1000 * float(np.median(seconds)),
     }
     record = {"dataset": root, "settings": asdict(settings)}

@@ -1,10 +1,9 @@
 """Running one system's queries under a protocol, and summing up the rankings."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,21 @@ from threadpoolctl import threadpool_limits
 
 from nearpix.eval import metrics
 from nearpix.eval.datasets import Dataset, Topic
+from nearpix.eval.described import processes
 from nearpix.eval.protocols import Protocol, Trial
 from nearpix.eval.systems import Asked, System, gallery_example
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
+from nearpix.retrieval.ingest.workers import Workers
 from nearpix.retrieval.measures import probe_sets
 from nearpix.retrieval.measures.plugins import is_plugin
-from nearpix.retrieval.search.gallery import Gallery, RowSource
 
 KEPT_RANKS = 1000
 RECALL_DEPTH = 20
 # How many queries are timed and held against --exact. On all patches, that is a slow search.
 SAMPLED_QUERIES = 200
 SAMPLED_PATCH_QUERIES = 20
+LEAST_QUERIES_FOR_PROCESSES = 500  # Fewer would not win back the time that they take to start.
 
 
 @dataclass(frozen=True)
@@ -103,36 +104,58 @@ class Scores:
 
 
 def score(
-    scores: Scores, trials: Sequence[Trial], advance: Callable[[], None], threads: int = 1
+    scores: Scores, trials: Sequence[Trial], advance: Callable[[], None], cores: int = 1
 ) -> Scores:
     """Fill in `scores`. A query with no right answer in the index is passed over."""
-    system = scores.system
+    system, queries = scores.system, sum(len(trial.topics) for trial in trials)
     probes = system.comparison.probes
     slow = bool(probes.names or probes.compute) and system.options.measure is not None
     share = (SAMPLED_PATCH_QUERIES if slow else SAMPLED_QUERIES) / len(trials)
     # A user's function may not expect to run twice at once.
-    threads = 1 if probes.fingerprint or is_plugin(system.options.measure or "") else threads
-    for number, trial in enumerate(trials):
-        gallery = system.index(trial.indexed)
-        answer = partial(_answer, scores, number, trial, gallery)
-        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-            # The first runs alone, so that each model is loaded, and each set is read, just once.
-            for some in (trial.topics[:1], trial.topics[1:]):
-                for found in pool.map(answer, some):
-                    scores.answers += [found] if found else []
-                    advance()
-        sampled = trial.topics[:: max(1, round(len(trial.topics) / share))]
-        _sample(scores, [system.ask(gallery, t, trial.file_of(t.image)) for t in sampled])
+    cores = 1 if probes.fingerprint or is_plugin(system.options.measure or "") else cores
+    with threadpool_limits(1), processes(cores, queries) as idle:
+        pool = idle if cores > 1 and queries >= LEAST_QUERIES_FOR_PROCESSES else None
+        for number, trial in enumerate(trials):
+            step = max(1, round(len(trial.topics) / share))
+            for found in _answers(scores, number, trial, step, cores, pool):
+                scores.answers += [found] if found else []
+                advance()
     if not scores.answers:
         raise NearpixError("no class has two images, so no query has a right answer")
     return scores
 
 
-def _answer(
-    scores: Scores, number: int, trial: Trial, gallery: Gallery[RowSource], topic: Topic
-) -> Answer | None:
-    system, protocol = scores.system, scores.protocol
-    asked = system.ask(gallery, topic, trial.file_of(topic.image))
+def _answers(
+    scores: Scores, number: int, trial: Trial, step: int, cores: int, pool: Workers | None
+) -> Iterator[Answer | None]:
+    """The answer to each of a trial's topics. One in every `step` is also sampled."""
+    system, gallery = scores.system, scores.system.index(trial.indexed)
+
+    def ask(topic: Topic) -> Asked:
+        return system.ask(gallery, topic, trial.file_of(topic.image))
+
+    def answer(topic: Topic) -> Answer | None:
+        asked = sampled.get(topic) or ask(topic)
+        if asked.verify:
+            asked = replace(asked, verify=replace(asked.verify, pool=pool))
+        return _answer(scores, number, trial, topic, asked)
+
+    if not trial.topics:
+        return
+    # The first runs alone and untimed, so that each model is loaded, and each set read, just once.
+    yield _answer(scores, number, trial, trial.topics[0], first := ask(trial.topics[0]))
+    # The sample goes next: it is timed alone, and its answers reuse what it describes and verifies.
+    sampled = {topic: ask(topic) for topic in trial.topics[::step]}
+    _sample(scores, list(sampled.values()))
+    if pool and first.verify:
+        pool.executor()  # Here, or two threads might each start one.
+        cores += 1  # To use the time in which a job is on its way.
+    with ThreadPoolExecutor(cores) as threads:
+        yield from threads.map(answer, trial.topics[1:])
+
+
+def _answer(scores: Scores, number: int, trial: Trial, topic: Topic, asked: Asked) -> Answer | None:
+    system, protocol, gallery = scores.system, scores.protocol, asked.gallery
     options = replace(system.options, top=len(trial.indexed), include_self=protocol.counts_query)
     ranking = asked.ranking(system.comparison, options)
     files = ranking.files[: protocol.marks]

@@ -7,6 +7,8 @@ from functools import cache, partial
 from typing import Any
 
 from nearpix.eval.datasets import Dataset, Topic
+from nearpix.eval.described import rows_of
+from nearpix.eval.verifying import Verifier
 from nearpix.index.arrays import Array
 from nearpix.retrieval import Archive
 from nearpix.retrieval.measures.comparison import Comparison
@@ -15,7 +17,7 @@ from nearpix.retrieval.search import answering
 from nearpix.retrieval.search.examples import Identified, identify
 from nearpix.retrieval.search.gallery import Example, Gallery, RowSource
 from nearpix.retrieval.search.queries import Options
-from nearpix.retrieval.search.ranking import Verify, rank
+from nearpix.retrieval.search.ranking import rank
 from nearpix.retrieval.search.results import Ranking
 from nearpix.retrieval.search.snapshots import VectorSnapshot
 from nearpix.retrieval.search.stored import IndexGallery, StoredImages
@@ -32,7 +34,7 @@ class Asked:
     gallery: Gallery[RowSource]
     examples: Sequence[Example] = ()
     words: Words | None = None
-    verify: Verify | None = None
+    verify: Verifier | None = None
 
     def ranking(
         self,
@@ -81,7 +83,7 @@ def ours(archive: Archive, data: Dataset) -> Callable[[Options], System]:
     def identified(gallery: IndexGallery, topic: Topic, image: int, file: int | None) -> Identified:
         if topic.box is not None:
             return identify(gallery.source, data.paths[image], topic.box)
-        row = int(everything.paths.rows[everything.paths.find(paths[image])])
+        row = int(rows_of(everything, [data.paths[image]])[0])
         outside = replace(everything.example(row), row=None)
         example = outside if file is None else gallery_example(gallery, file)
         return Identified(example, partial(everything.picture, row))
@@ -95,7 +97,7 @@ def ours(archive: Archive, data: Dataset) -> Callable[[Options], System]:
                 return Asked(gallery, words=Words.scan(gallery.snapshot, topic.text, ()))
             query, verify = identified(gallery, topic, topic.image, file), None
             if answering.uses_geometry(options, comparison):
-                verify = answering.verifier(archive.galleries, gallery.source, query)
+                verify = Verifier(gallery.snapshot, archive.galleries.inverted_file(), query)
             return Asked(gallery, [query.example], verify=verify)
 
         words = [options.probes or comparison.probes.name, options.measure or "default"]

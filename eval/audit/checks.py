@@ -8,7 +8,7 @@ import numpy as np
 from nearpix.eval.audit import doubts, loading, mislabels, oddness, quality, repeats
 from nearpix.eval.audit.findings import PROBLEMS, Audit, Finding
 from nearpix.eval.datasets import Dataset
-from nearpix.eval.described import Work, described
+from nearpix.eval.described import Work, described, rows_of
 from nearpix.retrieval import Archive, folders
 from nearpix.retrieval.settings import Settings
 
@@ -40,8 +40,7 @@ def audit(
 
 def _of_readable(archive: Archive, data: Dataset, work: Work, notes: list[str]) -> list[Finding]:
     images = archive.images()
-    row_of = dict(zip(images.paths.raw(), images.paths.rows.tolist(), strict=True))
-    rows = np.array([row_of[bytes(path)] for path in data.paths])
+    rows = rows_of(images, data.paths)
     measures = quality.measured(archive, data.paths, images.snapshot.keys[rows], work)
     spoilt = list(quality.faults(data.paths, measures, data.labels))
 

@@ -22,7 +22,7 @@ def load(place: Path, notes: list[str]) -> Dataset:
         return datasets.load(place)
     paths = images_in(place)
     try:
-        data = datasets.load(place)
+        data = datasets.load(place, paths)
     except NearpixError as error:
         notes.append(f"Labels were not checked: {error}.")
         data = Dataset.unlabelled(place, "no labels", paths)

@@ -12,11 +12,10 @@ import numpy as np
 from nearpix.eval.audit import pixels
 from nearpix.eval.audit.doubts import FEWEST_IN_CLASS
 from nearpix.eval.audit.findings import Finding
-from nearpix.eval.described import Work
+from nearpix.eval.described import Work, processes
 from nearpix.index import files
 from nearpix.index.arrays import Array, chunks
 from nearpix.index.catalogue import CACHE_FOLDER
-from nearpix.index.errors import NearpixError
 from nearpix.retrieval import Archive
 from nearpix.retrieval.ingest import workers
 from nearpix.retrieval.sources import formats, items
@@ -101,15 +100,10 @@ def _usual(values: Array, labels: Array) -> Array:
 def _measure_all(paths: Sequence[Path], work: Work) -> Array:
     jobs = [[paths[i] for i in some] for some in chunks(np.arange(len(paths)), _FILES_IN_A_JOB)]
     found: list[tuple[float, ...]] = []
-    with workers.start(work.workers, None, len(jobs)) as pool:
-        try:
-            for future in [pool.executor().submit(_measure, job) for job in jobs]:
-                found += workers.result(pool, future)
-                work.progress(len(found), len(paths))
-        except pool.deaths:
-            raise NearpixError(
-                "a process died while it read the images; if memory is short, use fewer --workers"
-            ) from None
+    with processes(work.workers, len(jobs)) as pool:
+        for future in [pool.executor().submit(_measure, job) for job in jobs]:
+            found += workers.result(pool, future)
+            work.progress(len(found), len(paths))
     return np.array(found, MEASURES)
 
 

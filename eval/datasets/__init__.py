@@ -12,15 +12,19 @@ from nearpix.retrieval.sources.walk import images_in
 __all__ = ["Dataset", "Topic", "load"]
 
 
-def load(place: Path) -> Dataset:
-    """Read the data set at `place`: its folder, or its file of labels or captions."""
+def load(place: Path, paths: list[Path] | None = None) -> Dataset:
+    """Read the data set at `place`: its folder, or its file of labels or captions.
+
+    A caller that has already listed the images in the folder may give their `paths`.
+    """
     place = folders.absolute(place)
     if place.is_file() and place.suffix.lower() == ".json":
-        return captions.from_coco(place)
+        root = place.parent.parent if place.parent.name == "annotations" else place.parent
+        return captions.from_coco(place, root, images_in(root))
     if place.is_dir() and (data := voc.read(place)):
         return data.check()
     root = place.parent if place.is_file() else place
-    paths = images_in(root)
+    paths = paths or images_in(root)
     if place.is_file():
         data = tables.read(place, root, paths)
     else:
@@ -40,7 +44,7 @@ def _from_a_file(root: Path, paths: list[Path]) -> Dataset | None:
     if table := tables.find(root, paths):
         return tables.read(table, root, paths)
     if file := captions.find_coco(root):
-        return captions.from_coco(file, root)
+        return captions.from_coco(file, root, paths)
     return None
 
 

@@ -11,7 +11,6 @@ from nearpix.eval.datasets import text_files
 from nearpix.eval.datasets.dataset import Dataset, Topic
 from nearpix.index.errors import NearpixError
 from nearpix.retrieval.names import Names
-from nearpix.retrieval.sources.walk import images_in
 
 
 def of(root: Path, layout: str, captions: Mapping[Path, Sequence[str]]) -> Dataset:
@@ -34,9 +33,8 @@ def find_coco(root: Path) -> Path | None:
     return found[0] if found else None
 
 
-def from_coco(file: Path, root: Path | None = None) -> Dataset:
-    """COCO's JSON. Its images lie below `root`, or below the folder that holds `annotations`."""
-    root = root or (file.parent.parent if file.parent.name == "annotations" else file.parent)
+def from_coco(file: Path, root: Path, paths: Sequence[Path]) -> Dataset:
+    """The images that COCO's JSON `file` gives a caption, among the `paths` under `root`."""
     try:
         content = json.loads(text_files.read(file))
         listed = {image["id"]: str(image["file_name"]) for image in content["images"]}
@@ -46,7 +44,7 @@ def from_coco(file: Path, root: Path | None = None) -> Dataset:
             f"{file} is not in the form of COCO's captions, with images (id, file_name) and "
             f"annotations (image_id, caption): {type(error).__name__} {error}"
         ) from None
-    names, captions = Names(root, images_in(root)), dict[Path, list[str]]()
+    names, captions = Names(root, paths), dict[Path, list[str]]()
     for name, text in entries:
         if len(found := names.find(name)) > 1:
             raise NearpixError(f"{file}: {len(found)} images in {root} are called {name!r}")

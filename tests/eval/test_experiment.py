@@ -5,15 +5,18 @@ import shutil
 import numpy as np
 import pytest
 import pytrec_eval
+from eval_shortcuts import few_timed_queries, lend_descriptions  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from support import draw_files
 
-from nearpix.eval import datasets, metrics, protocols
+from nearpix.eval import datasets, metrics, protocols, scoring
+from nearpix.eval.described import Work
 from nearpix.eval.experiment import Plan, evaluate
 from nearpix.retrieval import Archive, NearpixError, compare
 from nearpix.retrieval.encoders.models import DINOV2
 from nearpix.retrieval.ingest import pipeline
+from nearpix.retrieval.search import verified
 
 CUTS = ",".join(map(str, metrics.CUTS))
 ASKED = {"map", f"P.{CUTS}", f"recall.{CUTS}", "iprec_at_recall"}
@@ -73,22 +76,30 @@ def test_trec_eval_gets_our_figures_from_the_report(classes, cli, tmp_path, prot
     assert not Archive().folder.exists()
 
 
-def test_it_scores_the_real_query_path_and_keeps_its_descriptions(classes, learned, monkeypatch):
-    evaluate(classes)
+def test_it_keeps_its_descriptions(classes, monkeypatch):
+    plan = Plan(probes=["classic"], measures=["cosine"])
+    (first,) = evaluate(classes, plan).scores
     monkeypatch.setattr(pipeline, "describe_files", None)
+    (again,) = evaluate(classes, plan).scores
+    assert again.column("ranking").tolist() == first.column("ranking").tolist()
+
+
+def test_it_scores_the_real_query_path(classes, learned):
+    lend_descriptions(learned, classes)
     (scores,) = evaluate(classes, Plan(threshold=0.44)).scores
     found = right = 0
     for answer in scores.answers:
         query = scores.data.paths[answer.topic.image]
         ranking = learned.query(query, top=99, include_self=False)
         assert [scores.data.paths[i] for i in answer.ranking] == [result.path for result in ranking]
-        near = learned.query(query, top=99, include_self=False, threshold=0.44)
+        near = learned.query(query, top=99, include_self=False, threshold=0.44, geometry=False)
         found, right = found + len(near), right + sum(r.path.parent == query.parent for r in near)
     assert scores.summary()["threshold"] == {
         "nearness": 0.44,
         "precision": right / found,
         "recall": right / 150,
     }
+    assert (len(scores.seconds), scores.overlaps) == (2, [1, 1])
 
 
 def test_held_out_queries_are_in_no_index_that_they_search(classes):
@@ -98,6 +109,18 @@ def test_held_out_queries_are_in_no_index_that_they_search(classes):
     for trial in experiment.trials:
         assert not {topic.image for topic in trial.topics} & set(trial.indexed)
         assert len(scores.system.index(trial.indexed).snapshot) == 24
+
+
+def test_processes_verify_as_one_thread_does(classes, real_workers, monkeypatch):
+    plan = Plan(probes=["classic"], per_class=2)
+    (alone,) = evaluate(classes, plan, Work(1)).scores
+    monkeypatch.setattr(scoring, "LEAST_QUERIES_FOR_PROCESSES", 0)
+    monkeypatch.setattr(scoring, "SAMPLED_QUERIES", 1)
+    here, matches_of = [], verified.matches_of
+    monkeypatch.setattr(verified, "matches_of", lambda *a: here.append(1) or matches_of(*a))
+    (shared,) = evaluate(classes, plan, Work(2)).scores
+    assert shared.column("ranking").tolist() == alone.column("ranking").tolist()
+    assert len(here) == 2  # The first query, and the one that is timed.
 
 
 def test_feedback_is_scored_on_the_same_unmarked_images(classes):

@@ -1,18 +1,28 @@
 """A user's encoder or vectors, scored by `eval` as `query` ranks with them."""
 
+import shutil
+
 import numpy as np
 import pytest
+from eval_shortcuts import few_timed_queries  # noqa: F401
 from own_models import encoder
 from sklearn.metrics import average_precision_score
 
 from nearpix.retrieval import Archive
 
 
+@pytest.fixture(scope="module")
+def classes(classes, tmp_path_factory):
+    """Only three of each."""
+    root = tmp_path_factory.mktemp("few") / "classes"
+    return shutil.copytree(classes, root, ignore=shutil.ignore_patterns("*[3-5].jpg"))
+
+
 def by_plain_queries(archive, **options):
     def precision(path):
         found = archive.query(path, top=99, include_self=False, **options)
         return average_precision_score(
-            [r.path.parent == path.parent for r in found], -np.arange(29)
+            [r.path.parent == path.parent for r in found], -np.arange(14)
         )
 
     return np.mean([precision(path) for path in archive.paths()])
@@ -24,7 +34,7 @@ def test_from_a_file_or_from_the_users_index(classes, tmp_path, cli, kind):
         file = encoder(tmp_path / "mine.onnx", "parts")
     else:
         paths, random = sorted(classes.glob("*/*.jpg")), np.random.default_rng(0)
-        parts = random.normal(size=(30, 3, 5)) + np.eye(5).repeat(6, axis=0)[:, None]
+        parts = random.normal(size=(15, 3, 5)) + np.eye(5).repeat(3, axis=0)[:, None]
         np.savez(file := tmp_path / "mine.npz", path=[*map(str, paths)], vector=parts)
     scored = (
         "eval",

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from eval_shortcuts import few_timed_queries, lend_descriptions  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -142,6 +143,7 @@ def landmarks(classes, tmp_path):
 
 def test_oxford_scores_the_boxes_that_query_is_given(landmarks, learned, line, tmp_path):
     root, topics = landmarks
+    lend_descriptions(learned, root)
     areas = [
         area_by_trapezoids([r.path.stem for r in learned.query(image, box=box, top=30)], *judged)
         for image, box, *judged in topics.values()

@@ -126,6 +126,7 @@ def test_wrong_requests_are_refused(run, cli, tmp_path):
     assert "--levels is not an option of volume" in run("--method", "volume", "--levels", 1).err
     assert "unknown method" in run("--method", "snail").err
     assert "takes no --measure" in run("--measure", "tnm").err
+    assert "takes no --index" in run("--index", tmp_path).err
     assert "takes no --regions" in cli("eval", tmp_path, "--regions", 3).err
     assert "needs the folders" in cli("eval", tmp_path, "--task", "segmentation").err
 
