@@ -9,6 +9,13 @@ class UsageError(NearpixError, ValueError):
     """The request itself is wrong: an unknown name, or a value out of range."""
 
 
+class IndexChangedError(NearpixError):
+    """Another process removed what a search was reading."""
+
+    def __str__(self) -> str:
+        return "the index changed during this search; try again"
+
+
 class NoLocksError(NearpixError):
     """The file system of the folder that is the one argument cannot lock files."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearpix.index import facts, schema
 from nearpix.index.arrays import Array
-from nearpix.index.errors import NearpixError
+from nearpix.index.errors import IndexChangedError
 from nearpix.index.paths import bounds
 from nearpix.index.records import DescriptorVersion, File, Lack, Listing
 
@@ -109,7 +109,7 @@ def rows(db: "Connection", table: str, key: str, columns: str, ids: Array) -> li
     try:
         return [found[item] for item in ids.tolist()]
     except KeyError:
-        raise NearpixError("the index changed during this search; try again") from None
+        raise IndexChangedError from None
 
 
 def _described(descriptor: str) -> str:

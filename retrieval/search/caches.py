@@ -13,7 +13,7 @@ import numpy as np
 
 from nearpix.index import locks
 from nearpix.index.catalogue import CACHE_FOLDER, Catalogue
-from nearpix.index.errors import NearpixError
+from nearpix.index.errors import IndexChangedError, NearpixError
 from nearpix.index.facts import FactTable
 from nearpix.index.paths import PathTable
 from nearpix.index.records import Header
@@ -103,11 +103,16 @@ class Caches:
                 raise
 
     def publish_defaults(self, *, verify: Verify | None = None) -> None:
-        """Bring up to date all that a default search reads, and drop what that has replaced."""
+        """Bring up to date all that a default search reads, and drop what that has replaced.
+
+        Once it is replaced, only a search by a vector makes the learned snapshot again. That one
+        is kept, so that the next such search has just the changes to take in.
+        """
+        before = self.published(spaces.JOINED.name)
         for space in spaces.defaults(settings_of(self.catalogue.header())):
             if not Origin.read(self.publish(space.name, verify=verify)).lacking:
                 break
-        if space is spaces.JOINED:
+        if space is spaces.JOINED and (before is None or Origin.read(before).lacking):
             self.discard([spaces.LEARNED.name])
         self.publish(KEYPOINTS, verify=verify)
 
@@ -172,7 +177,7 @@ class Caches:
         header, listing, lacking = self.catalogue.listing(descriptors, with_files=with_files)
         space = spaces.by_name(settings := settings_of(header)).get(name)
         if space is None and name != KEYPOINTS:
-            raise NearpixError("the index changed during this search; try again")
+            raise IndexChangedError
         listing = listing if paths is None else listing.of_files(set(paths))
         origin = Origin.of(header, descriptors, lacking)
         if base and not (

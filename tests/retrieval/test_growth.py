@@ -119,6 +119,20 @@ def test_a_relocated_snapshot_is_the_one_that_a_listing_gives(
     assert [place for place, file in enumerate(followed) if file[2]["taken"]] == [6]
 
 
+def test_an_ingest_keeps_the_cache_of_a_search_by_vector_but_not_one_that_words_replace(tmp_path):
+    archive = Archive()
+    draw_files(tmp_path / "photos", range(2))
+    archive.ingest(tmp_path / "photos", words=False)
+    archive.ingest(words=True)
+    assert archive.galleries.caches.published("learned") is None
+    vector = archive.vectors().vectors[0]
+    archive.query(vector=vector)
+    draw_files(tmp_path / "photos", [2])
+    archive.ingest()
+    assert archive.galleries.caches.published("learned") is not None
+    assert len(archive.query(vector=vector)) == 3
+
+
 def test_a_default_query_on_a_classic_index_does_not_visit_the_catalogue(archive, monkeypatch):
     monkeypatch.delattr(database, "visit")
     assert len(Archive(archive.folder).query(Indexed(1))) == 6
