@@ -217,7 +217,7 @@ def own_descriptor(model: OwnModel) -> Descriptor:
     """The row that a user's model adds to the table. Its bytes are an `own_parts.record`."""
 
     def compute(image: Description) -> Array:
-        return own_parts.packed(own_graph.describe(model, image.picture))
+        return own_parts.packed(own_graph.describe(model, image.picture)[None])
 
     return Descriptor(model.descriptor, 1, (), compute, records.BYTE, own=model)
 

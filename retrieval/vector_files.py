@@ -11,7 +11,7 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 from nearpix.index.errors import NearpixError
-from nearpix.retrieval.names import Names
+from nearpix.retrieval.names import AnyPath, Names
 
 _UNREADABLE = (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
@@ -50,21 +50,20 @@ class VectorFile:
                 f"{vectors.shape}"
             )
         names = [os.fsdecode(n) if isinstance(n, bytes) else str(n) for n in paths.tolist()]
-        for name, vector in zip(names, vectors, strict=True):
-            if not np.isfinite(vector).all():
-                raise NearpixError(
-                    f"{file} must have one row of finite numbers for each path, "
-                    f"but that of {name} holds NaN or infinity"
-                )
+        if not (finite := np.isfinite(vectors).reshape(len(names), -1).all(axis=1)).all():
+            raise NearpixError(
+                f"{file} must have one row of finite numbers for each path, "
+                f"but that of {names[finite.argmin()]} holds NaN or infinity"
+            )
         return cls(Path(file), names, vectors)
 
-    def rows(self, root: Path | Sequence[Path], paths: Sequence[Path]) -> dict[Path, int]:
+    def rows(self, root: Path | Sequence[Path], paths: Sequence[AnyPath]) -> dict[AnyPath, int]:
         """The row of each of `paths` that has one. The arguments are those of `Names`.
 
         An exact path wins over a name that only ends alike, as a wider export has both.
         """
-        names, rows = Names(root, paths), dict[Path, int]()
-        exact: set[Path] = set()
+        names, rows = Names(root, paths), dict[AnyPath, int]()
+        exact: set[AnyPath] = set()
         for row, name in sorted(enumerate(self.names), key=lambda n: not names.is_exact(n[1])):
             found = names.find(name)
             if not names.is_exact(name):

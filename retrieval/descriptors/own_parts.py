@@ -28,18 +28,19 @@ def record(parts: int, values: int) -> np.dtype[Any]:
     )
 
 
-def packed(output: Array) -> Array:
-    """One `record`, of finite numbers in the shape (values) or (parts, values)."""
-    rows = np.atleast_2d(output).astype(float)
+def packed(outputs: Array) -> Array:
+    """Each image's `record`, from finite (images, values) or (images, parts, values)."""
+    rows = outputs.reshape(len(outputs), -1, outputs.shape[-1]).astype(float)
     # All zeros point nowhere, so such images share one direction. Scaling keeps squares finite.
-    rows = rows / np.abs(rows).max() if rows.any() else np.ones_like(rows)
-    lengths, total = np.linalg.norm(rows, axis=1), rows.sum(axis=0)
-    longest = lengths.argmax()
-    total = total if total.any() else rows[longest]
-    result = np.zeros(1, record(len(rows) if output.ndim == 2 else 0, rows.shape[1]))
-    result["vector"] = total / np.linalg.norm(total)
-    if output.ndim == 2:
-        result["weights"] = lengths / lengths.sum()
-        real = np.where(lengths > 0, np.arange(len(rows)), longest)  # Padding repeats a part.
-        result["parts"] = np.rint(rows[real] / lengths[real, None] * STEPS)
+    rows[~rows.any(axis=(1, 2))] = 1
+    rows /= np.abs(rows).max(axis=(1, 2), keepdims=True)
+    lengths, totals = np.linalg.norm(rows, axis=2, keepdims=True), rows.sum(axis=1)
+    longest = np.take_along_axis(rows, lengths.argmax(axis=1, keepdims=True), 1)
+    totals = np.where(totals.any(axis=1, keepdims=True), totals, longest[:, 0])
+    result = np.zeros(len(rows), record(rows.shape[1] if outputs.ndim == 3 else 0, rows.shape[2]))
+    result["vector"] = totals / np.linalg.norm(totals, axis=1, keepdims=True)
+    if outputs.ndim == 3:
+        result["weights"] = lengths[..., 0] / lengths.sum(axis=1)
+        real = np.where(lengths > 0, rows, longest)  # Padding repeats a part.
+        result["parts"] = np.rint(real / np.linalg.norm(real, axis=2, keepdims=True) * STEPS)
     return result

@@ -32,7 +32,7 @@ from nearpix.retrieval.text import printable
 from nearpix.retrieval.vector_files import VectorFile
 
 File = str | os.PathLike[str]
-_COMMIT_BYTES = 32 << 20
+_COMMIT_BYTES = 16 << 20
 _log = logging.getLogger("nearpix")
 
 
@@ -72,7 +72,7 @@ class OwnChanges:
     def check_paths(self, roots: Sequence[bytes], paths: Callable[[], Iterable[bytes]]) -> None:
         """Refuse a file of vectors that names none of the index's `paths`, or one of them twice."""
         for given in self._vectors.values():
-            if not given.rows(_paths(roots), _paths(paths())):
+            if not given.rows(_paths(roots), [*map(os.fsdecode, paths())]):
                 raise NearpixError(
                     f"no path in {given.file} is an indexed image's, such as {given.names[0]}; "
                     "give whole paths, or paths within the folder that is ingested"
@@ -92,7 +92,7 @@ class OwnChanges:
         if not self._vectors:
             return
         present = [f for f in catalogue.files().values() if f.content and not f.missing]
-        contents = {Path(os.fsdecode(file.path)): file.content or 0 for file in sorted(present)}
+        contents = {os.fsdecode(file.path): file.content or 0 for file in sorted(present)}
         roots = _paths(catalogue.header().scope.roots)
         for added, given in self._vectors.items():
             model = next(one for one in settings.own if folded(one.name) == folded(added.name))
@@ -101,10 +101,11 @@ class OwnChanges:
             by_item = {contents[path]: rows[path] for path in sorted(rows, key=lambda p: -rows[p])}
             at_once = max(1, _COMMIT_BYTES // own_parts.record(model.parts, model.values).itemsize)
             for items in chunks(np.array(sorted(by_item)), at_once):
-                change = Change()
-                for item in items.tolist():
-                    packed = own_parts.packed(given.vectors[by_item[item]])
-                    change.descriptions[version][item] = packed.tobytes()
+                change, ids = Change(), items.tolist()
+                records = own_parts.packed(given.vectors[[by_item[item] for item in ids]])
+                change.descriptions[version] = dict(
+                    zip(ids, records.view(f"V{records.itemsize}").tolist(), strict=True)
+                )
                 catalogue.commit(change)
             used = set(rows.values())
             unused = [name for row, name in enumerate(given.names) if row not in used]

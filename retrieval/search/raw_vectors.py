@@ -57,5 +57,5 @@ def example(vector: Array, gallery: Gallery[RowSource]) -> Example:
                 f"a vector of {name} probes has {expected:,} values, not {vector.shape[-1]:,}; "
                 "say which it is of with probes="
             )
-    sets = own_sets(own_parts.packed(vector))
+    sets = own_sets(own_parts.packed(vector[None]))
     return Example(dict[str, Batch]().__getitem__, lambda _: sets, vector=sets.vectors[0])

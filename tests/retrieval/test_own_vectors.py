@@ -135,7 +135,7 @@ def test_a_long_description_is_stored_in_pieces(archive, photos, tmp_path, monke
     archive.forget(photos / "sub")
     name = archive.settings.own[0].descriptor
     stored = archive.catalogue.read(name, np.array([4, 1, 3]))
-    assert stored == [own_parts.packed(parts[i]).tobytes() for i in (3, 0, 2)]
+    assert stored == [own_parts.packed(parts[[i]]).tobytes() for i in (3, 0, 2)]
     total = sql(archive, f"SELECT sum(octet_length(data)) FROM descriptions_{name}")
     assert total == [(4 * len(stored[0]),)]
 
@@ -153,9 +153,18 @@ def test_an_export_of_folders_with_like_names_joins_again(archive, photos, tmp_p
 
 @given(arrays(float, (3, 4), elements=st.floats(allow_nan=False, allow_infinity=False)))
 def test_any_finite_parts_become_unit_and_padding_changes_nothing(parts):
-    (plain,), (padded,) = map(own_parts.packed, (parts, np.pad(parts, ((0, 2), (0, 0)))))
+    (plain,), (padded,) = (
+        own_parts.packed(one[None]) for one in (parts, np.pad(parts, ((0, 2), (0, 0))))
+    )
     assert np.linalg.norm(plain["vector"]) == pytest.approx(1, abs=1e-6)
     assert np.linalg.norm(padded["parts"], axis=1) == pytest.approx(own_parts.STEPS, abs=1)
     assert plain["weights"].sum() == pytest.approx(1, abs=1e-6)
     assert padded["vector"] == pytest.approx(plain["vector"])
     assert not (parts.any() and padded["weights"][3:].any())
+
+
+@given(arrays(float, (3, 2, 2), elements=st.sampled_from([0, 1, -1, 0.3, 1e300])))
+def test_an_image_is_packed_alike_in_any_company(outputs):
+    for given_as in (outputs, outputs[:, 0]):
+        alone = b"".join(own_parts.packed(one[None]).tobytes() for one in given_as)
+        assert own_parts.packed(given_as).tobytes() == alone
