@@ -1,6 +1,6 @@
 """The tables of ranking quality: nearpix beside both baselines, with and without context.
 
-DATA holds the folders simplicity, caltech101, covers, oxford, mpeg7 and captions.
+DATA holds the folders simplicity, caltech101, caltech600, covers, oxford, mpeg7 and captions.
 Every figure is that of `nearpix eval`, to which a baseline comes as a file of vectors.
 """
 
@@ -60,6 +60,7 @@ def images(data: Path, only: Only = None, column: Only = None) -> None:
     columns = {
         "SIMPLIcity": (datasets.load(data / "simplicity"), None),
         "Caltech-101": (caltech, None),
+        "caltech600": (datasets.load(data / "caltech600"), None),
         "unbalanced": (caltech, "unbalanced"),
         "held out": (caltech, "held-out"),
         "covers": (datasets.load(data / "covers"), "leave-one-out"),

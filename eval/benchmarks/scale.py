@@ -31,7 +31,7 @@ from nearpix.retrieval.measures.spaces import JOINED
 from nearpix.retrieval.search import fitting
 from nearpix.retrieval.search.examples import identify
 from nearpix.retrieval.search.gallery import Gallery, RowSource
-from nearpix.retrieval.search.queries import Options
+from nearpix.retrieval.search.queries import Indexed, Options
 from nearpix.retrieval.search.ranking import CANDIDATES
 from nearpix.retrieval.search.snapshots import Origin, VectorSnapshot
 from nearpix.retrieval.settings import Settings
@@ -52,41 +52,49 @@ FILTERS: list[dict[str, Any]] = [
 @app.command()
 def search(photos: Path, size: Annotated[list[int] | None, typer.Option()] = None) -> None:
     """Refreshing, growing and searching indexes of mixed descriptions."""
-    mixer = synthetic.Mixer(photos)
+    mixer, columns = synthetic.Mixer(photos), {}
+    for count in size or (1000, 10_000, 100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as scratch:
+            stored = list(DESCRIPTORS) if count <= FULL_UP_TO else ["learned", "words"]
+            archive = mixer.archive(Path(scratch), count, stored)
+            columns[f"{count:,}"] = fitting_figures(archive) | using_figures(archive, mixer, photos)
+    names = next(iter(columns.values()))
+    markdown(["", *columns], ([n, *(f"{c[n]:.4g}" for c in columns.values())] for n in names))
+
+
+def fitting_figures(archive: Archive) -> dict[str, float]:
+    """Of the ingest that first fits the search to a synthetic index."""
+    took, peak = _watched([NEARPIX, "ingest", "--index", archive.folder])
+    info = archive.info()
+    return {
+        "KB an image, with every cache": info.bytes / info.images / 1000,
+        "Fitting the search, s": took,
+        "Its peak GB, mapped files aside": peak,
+    }
+
+
+def using_figures(archive: Archive, mixer: synthetic.Mixer, photos: Path) -> dict[str, float]:
+    """Of a synthetic index, which gains 100 crops of `photos`."""
+    (root,), index = archive.info().folders, ["--index", archive.folder]
     queries = [describe(path) for path in mixer.queries]
     for query in queries:
         query["learned"], query["words"], query["keypoints"]
-
     texts = sorted({path.parent.name.replace("_", " ") for path in mixer.queries})[:12]
 
-    def rows() -> Iterator[list[object]]:
-        for count in size or (1000, 10_000, 100_000, 1_000_000):
-            with tempfile.TemporaryDirectory() as scratch:
-                columns = list(DESCRIPTORS) if count <= FULL_UP_TO else ["learned", "words"]
-                archive = mixer.archive(Path(scratch), count, columns)
-                fit, peak = _watched([NEARPIX, "ingest", "--index", archive.folder])
-                kilobytes = f"{archive.info().bytes / count / 1000:.1f}"
-                walk = median_seconds(partial(_bare_walk, f"{scratch}/photos"), 3)
-                refresh = median_seconds(archive.ingest, 3)
-                cold = median_seconds(
-                    partial(timed, [NEARPIX, "query", mixer.queries[0], "--index", archive.folder]),
-                    5,
-                )
-                warm = *_warm_search(archive, queries), *_warm_words(archive, texts)
-                warm += (max(_filter_costs(archive, queries)),)
-                synthetic.write_crops(photos, Path(scratch, "photos/new"), 100)
-                add = timed([NEARPIX, "ingest", "--index", archive.folder])
-                times = (f"{figure:.3g}" for figure in (walk, refresh, add, cold, *warm))
-                yield [f"{count:,}", kilobytes, f"{fit:.0f}", f"{peak:.2f}", *times]
+    def cold(*asked: object) -> float:
+        return median_seconds(partial(timed, [NEARPIX, "query", *asked, *index]), 5)
 
-    header = "images, KB an image, full fit s, its peak GB, bare walk s, refresh s, add 100 s, "
-    markdown(
-        (
-            header + "cold query s, bare scan ms, warm search ms, candidate recall, same top 20, "
-            "warm words ms, their recall, most ms for a filter"
-        ).split(", "),
-        rows(),
-    )
+    figures = {
+        "A bare walk with `stat`, s": median_seconds(partial(_bare_walk, root), 3),
+        "An ingest that finds nothing new, s": median_seconds(archive.ingest, 3),
+        "Cold query by image, s": cold(mixer.queries[0]),
+        "Cold query by words, s": cold("--text", texts[0]),
+        **_warm_search(archive, queries),
+        **_warm_words(archive, texts),
+        "The most that one of six filters adds, ms": max(_filter_costs(archive, queries)),
+    }
+    synthetic.write_crops(photos, root / "new", 100)
+    return figures | {"The command that adds 100 photos, s": timed([NEARPIX, "ingest", *index])}
 
 
 @app.command()
@@ -141,22 +149,20 @@ def steps(dataset: Path) -> None:
     markdown(["mAP in ten steps", "mAP at once"], [[f"{value:.4f}" for value in maps]])
 
 
-def _bare_walk(root: str) -> None:
+def _bare_walk(root: Path) -> None:
     for folder, _, names in os.walk(root):
         for name in names:
             os.stat(os.path.join(folder, name))
 
 
-def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, ...]:
-    """The ms of a bare scan and of a search, and two recalls against a scan.
-
-    The first is the share of the 20 nearest vectors that are among the candidates. The second is
-    the share of the final top 20, which context can change through one missed neighbour.
-    """
+def _warm_search(archive: Archive, queries: list[Description]) -> dict[str, float]:
+    """One missed neighbour can change a query's context, and so its final top 20."""
     for query in queries * 2:  # Loads the graph, and brings the mapped files into memory.
         archive.query(query, top=20)
     warm = statistics.median(seconds(partial(archive.query, query, top=20)) for query in queries)
     gallery = archive.galleries.current()
+    some = map(Indexed, gallery.snapshot.ids[:: len(gallery.snapshot) // 100].tolist())
+    indexed = statistics.median(seconds(partial(archive.query, one, top=20)) for one in some)
     vectors = np.array(gallery.snapshot.vectors())
     scan = median_seconds(lambda: np.argpartition(vectors @ vectors[0], -20)[-20:], 21)
     recalls, overlaps = [], []
@@ -171,7 +177,13 @@ def _warm_search(archive: Archive, queries: list[Description]) -> tuple[float, .
             archive.query(query, top=20, use_graph=graph).files for graph in (None, False)
         )
         overlaps.append(np.isin(truth, found))
-    return 1000 * scan, 1000 * warm, float(np.mean(recalls)), float(np.mean(overlaps))
+    return {
+        "A bare NumPy scan of the vectors, ms": 1000 * scan,
+        "Warm search, from a described image, ms": 1000 * warm,
+        "Warm search, from an indexed image, ms": 1000 * indexed,
+        "Share of the 20 nearest vectors among its candidates": float(np.mean(recalls)),
+        "Share of a scan's top 20": float(np.mean(overlaps)),
+    }
 
 
 def _filter_costs(archive: Archive, queries: list[Description]) -> list[float]:
@@ -183,15 +195,15 @@ def _filter_costs(archive: Archive, queries: list[Description]) -> list[float]:
     return [1000 * (median - medians[0]) for median in medians[1:]]
 
 
-def _warm_words(archive: Archive, texts: list[str]) -> tuple[float, float]:
-    """The ms of a search by words, and its share of the 20 that a float32 scan finds."""
+def _warm_words(archive: Archive, texts: list[str]) -> dict[str, float]:
     warm = statistics.median(seconds(partial(archive.query, text=t, top=20)) for t in texts)
     images, asked = archive.images(), np.array([text_vector(SIGLIP2, text) for text in texts])
     parts = (images.read(rows, "words").records for rows in chunks(np.arange(len(images.snapshot))))
     cosines = np.hstack([asked @ word_vectors.unpacked(part).T for part in parts])
     truths = images.snapshot.ids[np.argpartition(cosines, -20)[:, -20:]]
     found = (archive.query(text=text, top=20).images for text in texts)
-    return 1000 * warm, float(np.mean([np.isin(*pair) for pair in zip(truths, found, strict=True)]))
+    share = float(np.mean([np.isin(*pair) for pair in zip(truths, found, strict=True)]))
+    return {"Warm search by words, ms": 1000 * warm, "Its share of a float32 scan's top 20": share}
 
 
 def _watched(command: Sequence[str | Path]) -> tuple[float, float]:
