@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 FILE_NAME = "catalogue.duckdb"
 CACHE_FOLDER = "search-cache"
 ENCODERS_FOLDER = "own-encoders"
+CLASSIFIERS_FOLDER = "classifiers"
 
 
 class Catalogue:
@@ -213,7 +214,8 @@ class Catalogue:
 
     def _make_private(self) -> None:
         """An index holds thumbnails. A folder that also holds other things keeps its own mode."""
-        ours = (FILE_NAME, CACHE_FOLDER, ENCODERS_FOLDER, locks.WRITE_LOCK, files.DRAFT_PREFIX)
+        folders = CACHE_FOLDER, ENCODERS_FOLDER, CLASSIFIERS_FOLDER
+        ours = (FILE_NAME, *folders, locks.WRITE_LOCK, files.DRAFT_PREFIX)
         if all(name.startswith(ours) for name in os.listdir(self.folder)):
             files.keep_private(self.folder)
         if self.exists():

@@ -129,6 +129,8 @@ class Change:
     """For each descriptor, the bytes of each item."""
     labels: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     """For each label, the items that now have it, with their scores."""
+    labels_of: Sequence[int] | None = None
+    """If given, `labels` speaks only of these items, and the others keep theirs."""
     dropped_files: list[bytes] = field(default_factory=list)
     moved: tuple[bytes, bytes] | None = None
     """A folder's old path and its new. Its files follow, after `dropped_files` have gone."""

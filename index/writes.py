@@ -52,8 +52,12 @@ def apply(db: "Connection", change: Change) -> None:
         ]
         database.insert(db, table, rows)
 
+    spoken_of = "true"
+    if change.labels_of is not None:
+        database.register(db, "spoken_of", [(item,) for item in change.labels_of])
+        spoken_of = "image IN (FROM spoken_of)"
     for label, scores in change.labels.items():
-        db.execute("DELETE FROM labels WHERE label = ?", [label])
+        db.execute(f"DELETE FROM labels WHERE label = ? AND {spoken_of}", [label])
         database.insert(db, "labels", [(item, label, score) for item, score in scores])
     if change.scope is not None:
         schema.write_scope(db, change.scope)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from nearpix.index import locks
-from nearpix.index.catalogue import Catalogue
+from nearpix.index.catalogue import CLASSIFIERS_FOLDER, Catalogue
 from nearpix.index.database import check_writable_path
 from nearpix.index.errors import UsageError
 from nearpix.retrieval import folders
@@ -90,7 +90,14 @@ class Indexer:
             excludes = sorted({*remembered, *([exclude] if isinstance(exclude, str) else exclude)})
             wanted = None if only is None else set(map(os.fsencode, only))
             run = Ingest(self.catalogue, header, settings, roots, excludes, wanted, own)
-            return run.preview() if dry_run else run.run(workers, cluster, progress)
+            if dry_run:
+                return run.preview()
+            report = run.run(workers, cluster, progress)
+            if self.catalogue.exists() and (self.folder / CLASSIFIERS_FOLDER).is_dir():
+                from nearpix.retrieval.recognition.labelling import label_newcomers
+
+                label_newcomers(self.galleries.current().source)
+            return report
 
     def info(self) -> upkeep.Info:
         """What the index holds, and the settings that made it."""

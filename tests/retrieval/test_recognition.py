@@ -73,6 +73,37 @@ def test_train_classify_and_filter(classes, learned, cli, tmp_path, options):
     ]
 
 
+def test_an_ingest_labels_what_it_adds(classes, tmp_path, caplog):
+    def model(**shown):
+        files = [classes / f"{folder}/{folder}0.jpg" for folder in shown.values()]
+        return train(files, list(shown), Recipe("texture", c=10, gamma=0.2))
+
+    def add(*photos):
+        for name in photos:
+            crop(name, 70).save(folder / f"{name}{len(list(folder.iterdir()))}.jpg")
+        archive.ingest(folder, probes="classic")
+
+    def labelled(label):
+        return names(archive.query(label=label))
+
+    (folder := tmp_path / "photos").mkdir()
+    archive = Archive()
+    add("coffee")
+    archive.classify(model(cup="coffee", pet="chelsea", other="rocket"))
+    archive.classify(model(other="astronaut", launch="rocket"))
+    add("chelsea", "rocket")
+    assert [labelled(one) for one in ("cup", "pet")] == [["coffee0.jpg"], ["chelsea1.jpg"]]
+    assert "rocket2.jpg" in labelled("launch")
+    assert "rocket2.jpg" not in labelled("other")  # That class is now the second model's.
+
+    for file in archive.folder.glob("classifiers/*.model"):
+        file.write_text("damaged")
+    add("astronaut")
+    assert "New images have no labels" in caplog.text
+    archive.classify(model(cup="coffee", pet="chelsea", other="astronaut", launch="rocket"))
+    assert len(list(archive.folder.glob("classifiers/*"))) == 2
+
+
 @given(st.integers(0, 1000))
 def test_the_auc_is_scikit_learns(seed):
     random = np.random.default_rng(seed)
