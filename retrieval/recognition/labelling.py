@@ -24,6 +24,7 @@ from nearpix.retrieval.search.stored import StoredImages
 from nearpix.retrieval.text import printable
 
 log = logging.getLogger("nearpix")
+_KEPT_PREFIX = "nearpix-copy-"
 _UNREADABLE = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
 
 
@@ -61,7 +62,7 @@ def classify_index(images: StoredImages, model: Model) -> Classified:
     for earlier in _kept_models(images):
         _retire(earlier, model.classes)
     (folder := images.catalogue.folder / CLASSIFIERS_FOLDER).mkdir(mode=0o700, exist_ok=True)
-    kept = _Kept(folder / f"{secrets.token_hex(8)}.model", model.classes, ids)
+    kept = _Kept(folder / f"{_KEPT_PREFIX}{secrets.token_hex(8)}.model", model.classes, ids)
     kept.save()
     model.save(kept.model)
     return Classified(images.paths.every(), scores[images.paths.rows])
@@ -82,7 +83,8 @@ def label_newcomers(images: StoredImages) -> None:
 
 
 def _kept_models(images: StoredImages) -> list[Path]:
-    return sorted((images.catalogue.folder / CLASSIFIERS_FOLDER).glob("[!.]*.model"))
+    """The index may share its folder with the user's own files, and those are never touched."""
+    return sorted((images.catalogue.folder / CLASSIFIERS_FOLDER).glob(f"{_KEPT_PREFIX}*.model"))
 
 
 def _retire(path: Path, taken: Container[str]) -> None:

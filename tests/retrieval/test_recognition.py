@@ -100,8 +100,10 @@ def test_an_ingest_labels_what_it_adds(classes, tmp_path, caplog):
         file.write_text("damaged")
     add("astronaut")
     assert "New images have no labels" in caplog.text
+    (theirs := archive.folder / "classifiers/cats.model").write_text("the user's own")
     archive.classify(model(cup="coffee", pet="chelsea", other="astronaut", launch="rocket"))
-    assert len(list(archive.folder.glob("classifiers/*"))) == 2
+    assert len(set(archive.folder.glob("classifiers/*")) - {theirs}) == 2
+    assert theirs.exists()
 
 
 @given(st.integers(0, 1000))
