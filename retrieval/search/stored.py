@@ -17,7 +17,7 @@ from nearpix.retrieval.search import originals, probe_cache
 from nearpix.retrieval.search.gallery import Gallery, RowSource
 from nearpix.retrieval.search.snapshots import VectorSnapshot
 from nearpix.retrieval.settings import Settings
-from nearpix.retrieval.sources import decoding, items
+from nearpix.retrieval.sources import decoding, hashing, items, samples
 from nearpix.retrieval.sources.decoding import Picture
 
 
@@ -55,7 +55,12 @@ class StoredImages(RowSource):
         """Probes that are not stored are worked out from the files, and cached."""
         if (compute := probes.compute) is None:
             return super().sets(rows, probes)
-        folder = probe_cache.folder(probes.fingerprint or (probes.names, self.settings.patch))
+        identity: object = probes.names, self.settings.patch
+        if probes.fingerprint:
+            # What it makes of a known photo shows a change to the modules or weights that it uses.
+            sample = Description(items.load(samples.folder() / "chelsea.jpg"), self.settings)
+            identity = probes.fingerprint, hashing.sha256(compute(sample).tobytes())
+        folder = probe_cache.folder(identity)
 
         def values(row: int) -> Array:
             key = int(self.snapshot.keys[row])

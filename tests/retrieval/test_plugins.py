@@ -40,6 +40,15 @@ def test_own_probes_and_measure_and_an_edit_to_them(archive, photos, mine):
     assert built_in.nearness == pytest.approx(pair["hausdorff"])
 
 
+def test_a_change_outside_a_probes_file_is_noticed(archive, mine):
+    mine.write_text(MINE.format(scale='int(Path(__file__).with_name("scale").read_text())'))
+    for scale in ("255", "100"):
+        mine.with_name("scale").write_text(scale)
+        best = Archive().query(drawing(9), probes=f"{mine}:rows", measure="hausdorff")[0]
+        pair = compare(drawing(9), best.path, probes=f"{mine}:rows")
+        assert best.nearness == pytest.approx(pair["hausdorff"])
+
+
 def test_an_index_never_names_code(photos, mine, tmp_path):
     Archive().ingest(photos, probes="classic")
     Archive().query(photos / "0.png", probes=f"{mine}:rows")
