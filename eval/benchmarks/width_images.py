@@ -13,7 +13,7 @@ from nearpix.eval.benchmarks.width_bench import Bench, decoding
 from nearpix.retrieval import compare, describe, fragments
 from nearpix.retrieval.cleaning import Cleaner, learn
 from nearpix.retrieval.description import DESCRIPTORS
-from nearpix.retrieval.segmentation import curves, segment
+from nearpix.retrieval.segmentation import segment
 from nearpix.retrieval.segmenters import SEGMENTERS
 
 RIVALS = {
@@ -61,12 +61,12 @@ def segmenters(bench: Bench) -> Rows:
     for given, path in (("small JPEG", bench.small_photo), ("10 MP JPEG", bench.large_photo)):
         costs = {rival: plainly(rival, path) for rival in dict.fromkeys(RIVALS.values())}
         learned = bench.model.on(1) + decoding(path)
-        for method in [*SEGMENTERS, "curves"]:
+        for method in SEGMENTERS:
             yield row(
                 f"segment, {method}",
                 given,
                 learned if method == "learned" else costs[RIVALS[method]],
-                partial(curves, path) if method == "curves" else partial(segment, path, method),
+                partial(segment, path, method),
                 ["segment", path, "--method", method],
             )
 
