@@ -1,6 +1,7 @@
 """Choosing the snapshot to search: the published one while it is current, or else a new one."""
 
 import logging
+import os
 import shutil
 import tempfile
 import weakref
@@ -48,6 +49,8 @@ class Caches:
     def published(self, name: str) -> Snapshot | None:
         snapshot = Snapshot.open(self.folder / name)
         if snapshot is None or snapshot.notes["layout"] != LAYOUT_VERSION:
+            return None
+        if any(map(os.path.exists, Origin.read(snapshot).awaited)):
             return None
         damaged = any(entry.file in self.damaged for entry in snapshot.entries.values())
         return None if damaged else snapshot
@@ -186,15 +189,18 @@ class Caches:
         ):
             base = None
         if space is not None:
+            origin = replace(origin, awaited=Origin.read(base).awaited if base else [])
             source = Deriving(self.catalogue, listing, settings)
             snapshot = fitting.update(folder, base, listing, origin, space, source.read)
-            if source.offline:
-                logging.getLogger("nearpix").warning(
-                    "The files of %s images are gone or changed, so thumbnails gave their %s.",
-                    f"{len(source.offline):,}",
-                    name,
-                )
-            return snapshot
+            if not source.offline:
+                return snapshot
+            logging.getLogger("nearpix").warning(
+                "The files of %s images are gone or changed, so thumbnails gave their %s.",
+                f"{len(source.offline):,}",
+                name,
+            )
+            origin = replace(Origin.read(snapshot), awaited=origin.awaited + source.awaited())
+            return origin.publish(Draft(folder, snapshot))
         draft = Draft(folder, base)
         if base and np.array_equal(base["ids"], listing.ids):  # Only files have changed.
             return origin.publish(draft)

@@ -103,6 +103,12 @@ class Deriving:
             list(threads.map(derive, lacking, stored))
         return [np.asarray(records).tobytes() for records in found]
 
+    def awaited(self) -> list[str]:
+        """An absent file from each folder of `offline` items. Its return says to try again."""
+        contents = self._listing.contents[np.searchsorted(self._listing.ids, self.offline)]
+        paths = (os.fsdecode(path) for one in contents.tolist() for path in self._paths[one])
+        return list({os.path.dirname(p): p for p in paths if not os.path.exists(p)}.values())
+
     def _original(self, item: Item) -> Picture | None:
         key = self._listing.keys[np.searchsorted(self._listing.ids, item.content)]
         paths, is_first = self._paths[item.content], item.id == item.content

@@ -33,6 +33,8 @@ class Origin:
     """How many images there were when everything was last fitted afresh."""
     changed: int = 0
     """How many have come or gone since then."""
+    awaited: list[str] = field(default_factory=list)
+    """Of the absent files whose thumbnails had to stand in for them, one in each folder."""
     layout: int = LAYOUT_VERSION
 
     @classmethod

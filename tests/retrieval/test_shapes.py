@@ -188,10 +188,14 @@ def test_thumbnails_stand_in_for_files_that_are_gone(drawings, tmp_path, monkeyp
     monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path / "cache"))
     root, archive = shutil.copytree(drawings, tmp_path / "drawings"), Archive()
     archive.ingest(root, probes="classic")
-    shutil.rmtree(root)
+    away = root.rename(tmp_path / "away")
     assert kinds(archive.query(drawn("arrow"), probes="shape", top=3)) == ["arrow"] * 3
     assert "12 images are gone or changed" in caplog.text
     assert not list(folders.cached_indexes().glob("*/*.npy"))
+    away.rename(root)
+    best = Archive().query(drawn("arrow"), probes="shape")[0]
+    assert best.nearness == pytest.approx(near(drawn("arrow"), best.path))
+    assert len(list(folders.cached_indexes().glob("*/*.npy"))) == 12
 
 
 def test_links_hold_the_nearness_of_the_sets(archive):
