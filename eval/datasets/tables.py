@@ -111,7 +111,7 @@ def _is_marked(entry: Entry, column: int) -> bool:
     return mark == 1
 
 
-def _entry(where: str, cells: list[str], file_column: int, width: int, names: Names) -> Entry:
+def _entry(where: str, cells: list[str], file_column: int, width: int, names: Names[Path]) -> Entry:
     if any(cells[width:]):
         raise NearpixError(f"{where}: there are more cells than headings; quote text with a comma")
     if len(found := names.find(name := cells[file_column])) != 1:
@@ -152,7 +152,7 @@ def _labels(entries: list[Entry], column: int) -> dict[Path, set[str]]:
     return labelled
 
 
-def _rows(table: Path, names: Names) -> tuple[list[Row], int]:
+def _rows(table: Path, names: Names[Path]) -> tuple[list[Row], int]:
     """The rows, under the separator that makes one column name the most images, and that column."""
     text = text_files.read(table)
     best: tuple[int, list[Row], int] = 0, [], 0
@@ -183,7 +183,7 @@ def _rows(table: Path, names: Names) -> tuple[list[Row], int]:
     return best[1], best[2]
 
 
-def _is_entry(cell: str, names: Names) -> bool:
+def _is_entry(cell: str, names: Names[Path]) -> bool:
     """A name with an image's suffix counts even if it is misspelt, so that it gets its error."""
     return bool(names.find(cell)) or cell.lower().endswith(SUFFIXES)
 

@@ -68,7 +68,7 @@ def _splits(lists: Path) -> list[tuple[str, str]]:
     return [(training, "train")]
 
 
-def _entry(where: str, line: str, names: Names) -> tuple[Path, int]:
+def _entry(where: str, line: str, names: Names[Path]) -> tuple[Path, int]:
     """From a line such as `000012 -1`."""
     *name, mark = line.replace("\u2212", "-").rsplit(maxsplit=1)
     if not name or mark not in ("1", "+1", "-1", "0"):
