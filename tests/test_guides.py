@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import transcripts
-from PIL import Image
+from PIL import Image, ImageDraw
 
 each_guide = pytest.mark.parametrize("guide", transcripts.GUIDES, ids=lambda guide: guide.stem)
 TABLE = """\
@@ -71,3 +71,12 @@ def test_a_picture_whose_contents_have_moved_is_noticed(name, tmp_path):
     picture.paste(picture.crop((width // 2, 30, width - 30, height // 3)), (width // 2, 60))
     picture.save(tmp_path / "moved.png")
     assert not transcripts.look_alike(shown, tmp_path / "moved.png")
+
+
+@pytest.mark.parametrize(("shift", "noticed"), [(1, False), (2, False), (8, True), (999, True)])
+def test_an_outline_may_move_only_by_a_pixel_or_two(shift, noticed, tmp_path):
+    for name, left in (("shown.png", 28), ("drawn.png", 28 + shift)):
+        picture = Image.new("RGB", (160, 160))
+        ImageDraw.Draw(picture).rectangle((left, 28, left + 100, 128), outline="orange", width=4)
+        picture.save(tmp_path / name)
+    assert transcripts.look_alike(tmp_path / "shown.png", tmp_path / "drawn.png") != noticed

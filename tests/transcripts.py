@@ -15,7 +15,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 import guide_photos
-from PIL import Image, ImageChops
+from PIL import Image, ImageChops, ImageFilter
 
 from nearpix.cli import main, output
 
@@ -35,8 +35,9 @@ _DECIMAL = re.compile(r"(\d+\.\d+(?:e-\d+)?|\d+e-\d+)")
 _ONCE = re.compile(r"^(Preparing|Downloading) .*\n", re.MULTILINE)
 # The models run in eight bits, and each kind of CPU rounds in its own way.
 _RELATIVE, _ABSOLUTE = 0.08, 0.02
-# Means over cells of this side hide JPEG's noise and another digit in a caption, but not a tile.
-_CELL, _LEVELS = 16, 24
+# A blur of this radius hides JPEG's noise, another digit in a caption, and the pixel or two by
+# which each version of OpenCV moves an outline. It does not hide a tile or a line.
+_BLUR, _LEVELS = ImageFilter.GaussianBlur(8), 24
 
 
 def replay(desk):
@@ -108,7 +109,7 @@ def look_alike(shown, drawn):
     a, b = (Image.open(path).convert("RGB") for path in (shown, drawn))
     if a.size != b.size:
         return False
-    difference = ImageChops.difference(a.reduce(_CELL), b.reduce(_CELL))
+    difference = ImageChops.difference(a.filter(_BLUR), b.filter(_BLUR))
     return max(most for _, most in difference.getextrema()) <= _LEVELS
 
 
