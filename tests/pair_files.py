@@ -1,26 +1,18 @@
 """Pictures to judge in pairs, and checks of the verdicts."""
 
-import io
-from functools import cache
-
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+import support
+from PIL import Image, ImageDraw, ImageFont
 from PIL.ExifTags import IFD, Base
-from skimage import data
+from support import saved
 
 from nearpix.retrieval.duplicates import judging
 
 font = ImageFont.load_default
 
 
-@cache
 def photo(name="coffee"):
-    return ImageOps.contain(Image.fromarray(getattr(data, name)()).convert("RGB"), (360, 360))
-
-
-def saved(image, form="PNG", **options):
-    image.save(file := io.BytesIO(), form, **({"compress_level": 1} | options))
-    return file.getvalue()
+    return support.photo(name, 360)
 
 
 def scaled(image, scale, method=Image.LANCZOS):

@@ -14,11 +14,6 @@ CLEAN = photo("chelsea.png", 200)
 RGB, GREY = np.asarray(CLEAN), np.asarray(CLEAN.convert("L"))
 
 
-def saved(image, kind, **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
-
-
 def error(data, expected=CLEAN, name=""):
     picture = decode(data, name)
     assert (picture.width, picture.height) == expected.size
@@ -63,6 +58,12 @@ def dng(scene, preview=None, orientation=1):
             writer.write(preview, subfiletype=1, subifds=1, extratags=camera, metadata=None)
         writer.write(mosaic.astype(np.uint16), photometric="cfa", extratags=sensor, metadata=None)
     return file.getvalue()
+
+
+def shoot_raw_and_jpeg(folder):
+    """One shot, as shot.dng and shot.jpg."""
+    (shot := photo("astronaut", 512)).save(folder / "shot.jpg", quality=95)
+    (folder / "shot.dng").write_bytes(dng(np.asarray(shot)))
 
 
 def dicom(values, model="MONOCHROME2", **elements):

@@ -1,6 +1,9 @@
-"""Images that the tests draw, and ways to run the command."""
+"""Images that the tests draw, ways to run the command, and faults to run it under."""
 
+import errno
+import io
 import json
+import re
 import subprocess
 import sys
 from functools import cache
@@ -11,8 +14,9 @@ from PIL import Image, ImageDraw
 from PIL.ExifTags import GPS, IFD, Base
 from skimage import data
 
-from nearpix.index import database
+from nearpix.index import database, locks
 
+ROOT = Path(__file__).parents[1]
 NEARPIX = str(Path(sys.executable).with_name("nearpix"))
 PHOTOS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png")
 
@@ -48,6 +52,12 @@ def draw_files(folder, seeds):
     return [folder / f"{seed}.png" for seed in seeds]
 
 
+def saved(image, kind="PNG", **options):
+    """The bytes of an image's file."""
+    image.save(file := io.BytesIO(), kind, **{"compress_level": 1} | options)
+    return file.getvalue()
+
+
 def shoot(path, seed, taken=None, camera=(None, None), at=None, xmp=None):
     """Save a drawing with a camera's tags."""
     exif = Image.Exif()
@@ -73,11 +83,52 @@ def crop(name, seed):
     return image.crop((left * width, top * height, (1 - right) * width, (1 - bottom) * height))
 
 
+def write_classes(root, size, subjects=PHOTOS):
+    """A folder for each of the `subjects`, with `size` crops of it."""
+    for number, name in enumerate(subjects):
+        (folder := root / name.split(".")[0]).mkdir(parents=True)
+        for i in range(size):
+            crop(name, 10 * number + i).save(folder / f"{folder.name}{i}.jpg", quality=90)
+    return root
+
+
+def examples(page, language):
+    """The blocks of code in a page of the manual."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    found = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+    assert found
+    return found
+
+
 def installed(*arguments, **options):
     """Run the installed command in a process of its own."""
     return subprocess.run(
         [NEARPIX, *map(str, arguments)], capture_output=True, timeout=300, **options
     )
+
+
+def full_disk(room):
+    """A `preexec_fn` that lets a process write only `room` bytes to any file."""
+    import resource
+
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+
+def make_read_only(monkeypatch):
+    """Permissions do not bind root. Every write to an index begins with a lock, so refuse that."""
+
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(locks, "holding", refuse)
+
+
+def local_cluster(workers=1, processes=False):
+    """A Dask cluster on the loopback address. By default its worker is a thread of this process."""
+    from distributed import LocalCluster
+
+    address = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    return LocalCluster(n_workers=workers, threads_per_worker=1, processes=processes, **address)
 
 
 def json_lines(text):

@@ -7,11 +7,10 @@ import subprocess
 import zipfile
 from collections import defaultdict
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
-ROOT = Path(__file__).parents[1]
 LAYERS = ["index", "retrieval", "eval", "cli"]
 FRONT_DOOR = "nearpix.retrieval"
 

@@ -1,13 +1,11 @@
 """From format 1 to format 2: whole, atomic, and not needed for a search."""
 
-import errno
 import os
 
 import pytest
 from released_files import DESCRIPTORS, INDEXES, unpack
-from support import installed, killed_at, sql
+from support import full_disk, installed, killed_at, make_read_only, sql
 
-from nearpix.index import locks
 from nearpix.index.records import Change
 from nearpix.retrieval import Archive
 from nearpix.retrieval.description import stored_by
@@ -112,12 +110,8 @@ def test_the_last_commit_of_a_killed_ingest_comes_along(old):
 
 
 def test_a_read_only_index_is_searched_as_it_is(old, tmp_path, monkeypatch):
-    def refuse(*_):
-        raise OSError(errno.EROFS, "Read-only file system")
-
     expected = answers(Archive(unpack("learned", tmp_path / "writable")))
-    # Permissions do not bind root. Every write begins by taking a lock, so refuse that.
-    monkeypatch.setattr(locks, "holding", refuse)
+    make_read_only(monkeypatch)
     files = {path: path.read_bytes() for path in old.folder.rglob("*") if path.is_file()}
     assert (answers(old), old.info().format, old.check().problems) == (expected, 1, [])
     assert {path: path.read_bytes() for path in old.folder.rglob("*") if path.is_file()} == files
@@ -125,12 +119,10 @@ def test_a_read_only_index_is_searched_as_it_is(old, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
 def test_with_no_room_for_a_copy_it_is_searched_as_it_is(old):
-    import resource
-
     _, before = record(old)
     run = installed(
         *("outliers", "--index", old.folder, "--format", "paths"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000)),
+        preexec_fn=full_disk(400_000),
     )
     assert (run.returncode, len(run.stdout.splitlines())) == (0, 10), run.stderr
     assert record(old) == (1, before)

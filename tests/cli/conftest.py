@@ -6,8 +6,10 @@ from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
+from media import film, held
 from playwright.sync_api import expect, sync_playwright
-from support import NEARPIX, photo, shoot
+from still_files import shoot_raw_and_jpeg
+from support import NEARPIX, drawing, photo, shoot
 
 from nearpix.retrieval import Archive
 
@@ -35,6 +37,19 @@ def serve():
         yield lambda *given, **options: servers.enter_context(_serving(*given, **options))
 
 
+@pytest.fixture(scope="module")
+def served_formats(tmp_path_factory):
+    """A server whose index has three pages, a video of two shots, and a RAW file with its JPEG."""
+    photos, archive = tmp_path_factory.mktemp("formats"), Archive(tmp_path_factory.mktemp("index"))
+    drawing(1).save(photos / "book.tif", append_images=[drawing(2), drawing(3)])
+    film(photos / "clip.webm", [*held(4, 4), *held(5, 4)], "libvpx-vp9", {"deadline": "realtime"})
+    shoot_raw_and_jpeg(photos)
+    archive.ingest(photos, probes="classic")
+    with _serving(archive) as server:
+        server.photos = photos
+        yield server
+
+
 @pytest.fixture(scope="session")
 def served(classes, tmp_path_factory):
     """A server whose index has an odd name, copies, dates, two pages and an offline file."""
@@ -58,6 +73,20 @@ _BROWSERS = {
     "chromium": ("chromium", "chromium-browser", "google-chrome"),
     "firefox": ("firefox-esr", "firefox"),
 }
+# With no graphics card to imitate, and no new process for each address, a visit costs a fifth less.
+_LAUNCH = {
+    "chromium": {"args": ["--disable-background-networking", "--disable-gpu"]},
+    "firefox": {
+        "channel": "moz-firefox",
+        "firefox_user_prefs": {
+            "fission.autostart": False,
+            "dom.ipc.processPrelaunch.enabled": False,
+            "browser.download.alwaysOpenPanel": False,  # It would take the next test's keys.
+            "places.history.enabled": False,
+        },
+    },
+}
+_WINDOW = {"viewport": {"width": 1280, "height": 800}}
 
 
 @pytest.fixture(scope="module", params=_BROWSERS)
@@ -67,10 +96,7 @@ def browser(request):
     if program is None:
         pytest.skip(f"no {request.param} on PATH")
     expect.set_options(timeout=60_000)
-    options = {
-        "chromium": {"args": ["--disable-background-networking"]},
-        "firefox": {"channel": "moz-firefox"},
-    }[request.param]
+    options = _LAUNCH[request.param]
     with sync_playwright() as playwright:
         launched = getattr(playwright, request.param).launch(executable_path=program, **options)
         launched.is_chromium = request.param == "chromium"
@@ -78,24 +104,34 @@ def browser(request):
         launched.close()
 
 
+@pytest.fixture(scope="module")
+def _window(browser):
+    """Tests take turns in one window, since opening one costs as much as loading the page."""
+    return browser.new_page(**_WINDOW)
+
+
 @pytest.fixture
-def visit(browser):
-    """Opens a server's page. It must raise no error, and ask nothing of any other address."""
-    faults, pages = [], []
+def visit(browser, _window):
+    """Loads a server's page afresh. It must raise no error, and ask nothing of any other address.
+
+    With Playwright's `options`, it gets a window of its own.
+    """
+    faults = []
 
     def visit(server, state="", **options):
-        page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, **options})
+        page = browser.new_page(**_WINDOW | options) if options else _window
         own = (server.url, "data:")
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on(
-            "request", lambda request: request.url.startswith(own) or faults.append(request.url)
-        )
+        for event, listener in {
+            "pageerror": lambda error: faults.append(error),
+            "dialog": lambda dialog: faults.append(dialog),
+            "request": lambda request: request.url.startswith(own) or faults.append(request.url),
+        }.items():
+            page.on(event, listener)
+            leaving.callback(page.remove_listener, event, listener)
+        leaving.callback(page.close if options else lambda: page.goto("about:blank"))
         page.goto(f"{server.address}#{state}")
-        pages.append(page)
         return page
 
-    yield visit
-    for page in pages:
-        page.close()
+    with ExitStack() as leaving:
+        yield visit
     assert faults == []

@@ -1,6 +1,6 @@
 """Browsing, searching and viewing, in real browsers."""
 
-import io
+import mimetypes
 import re
 import shutil
 import zipfile
@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from media import film, held
 from playwright.sync_api import expect
-from support import crop, draw_files, drawing
+from support import crop, draw_files, drawing, saved
 
 from nearpix.eval.benchmarks.edits import jpeg
 from nearpix.retrieval import Archive
@@ -33,10 +32,20 @@ def image_id(served, name):
     return served.archive.query(next(served.photos.rglob(name)), top=1, geometry=False)[0].image
 
 
-def searching(visit, served, name, more="", **options):
-    page = visit(served, f"image={image_id(served, name)}&{more}", **options)
+def searching(visit, served, name, **options):
+    page = visit(served, f"image={image_id(served, name)}", **options)
     expect(page.locator("#status")).to_contain_text("Best first")
     return page
+
+
+def go(page, state):
+    """As by typing another address."""
+    page.evaluate("state => { location.hash = state; }", state)
+
+
+def pick(page, name, data):
+    kind = mimetypes.guess_type(name)[0]
+    page.locator("#file").set_input_files({"name": name, "mimeType": kind, "buffer": data})
 
 
 def words(page, text):
@@ -74,33 +83,27 @@ def test_words_filters_and_back(page):
     assert scores == sorted(scores, reverse=True) and len(scores) > 10
 
 
-@pytest.mark.parametrize("way", ["pick", "drop", "paste"])
-def test_bringing_an_image(page, way):
+def test_an_image_is_picked_dropped_or_pasted(page):
     shows(page, 0, "later")
-    data = jpeg(crop("chelsea.png", 99))
-    if way == "pick":
-        page.locator("#file").set_input_files(
-            {"name": "cat.jpg", "mimeType": "image/jpeg", "buffer": data}
-        )
-    else:
+    pick(page, "cat.jpg", jpeg(crop("chelsea", 99)))
+    shows(page, 0, "chelsea")
+    for way, subject in {"drop": "coffee", "paste": "astronaut"}.items():
         page.evaluate(
-            """([way, bytes]) => {
+            """([way, text]) => {
                 const [data, event] = [new DataTransfer(), new Event(way, { cancelable: true })];
-                data.items.add(new File([new Uint8Array(bytes)], "c"));
+                data.items.add(new File([Uint8Array.from(text, (c) => c.charCodeAt(0))], "c"));
                 Object.assign(event, { dataTransfer: data, clipboardData: data });
                 document.dispatchEvent(event);
             }""",
-            [way, list(data)],
+            [way, jpeg(crop(subject, 99)).decode("latin-1")],
         )
-    shows(page, 0, "chelsea")
+        shows(page, 0, subject)
 
 
 def test_an_error_is_in_sight_however_far_down(page):
     shows(page, 0, "later")
     page.evaluate("scrollTo(0, 700)")
-    page.locator("#file").set_input_files(
-        {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"hello"}
-    )
+    pick(page, "notes.txt", b"hello")
     expect(page.get_by_role("alert")).to_contain_text("not an image")
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
 
@@ -217,25 +220,31 @@ def test_what_is_gone_or_mistyped_is_put_in_words(visit, served):
     page = visit(served, "image=u0123&text=a+cat&page=abc")
     expect(page.get_by_role("alert")).to_contain_text("expired")
     shows(page, 0, "chelsea")
-    page = searching(visit, served, "coffee0.jpg", "also=99999")
+    coffee = f"image={image_id(served, 'coffee0.jpg')}"
+    go(page, f"{coffee}&also=99999")
     expect(page.get_by_role("alert")).to_contain_text("no longer in the index")
-    page = searching(visit, served, "coffee0.jpg", "also=2&" * 50)
+    shows(page, 0, "coffee0.jpg")
+    go(page, coffee + "&also=2" * 50)
+    expect(page.get_by_title("Remove this mark")).to_have_count(50)
+    expect(page.locator("#content")).to_have_attribute("aria-busy", "false")
     tile(page, 1).locator(".unlike").click()
     expect(page.get_by_role("alert")).to_contain_text("at most 50 marks")
-    expect(visit(served, "date=June").locator("#status")).to_contain_text("year first")
+    go(page, "date=June")
+    expect(page.locator("#status")).to_contain_text("year first")
 
 
-def test_a_page_and_a_video_open_where_they_matched(visit, serve, tmp_path):
-    (photos := tmp_path / "photos").mkdir()
-    drawing(1).save(photos / "book.tif", append_images=[drawing(2), drawing(3)])
-    film(photos / "clip.webm", [*held(4, 4), *held(5, 4)], "libvpx-vp9")
-    Archive().ingest(photos, probes="classic")
-    page = visit(serve(Archive()))
+def test_a_raw_finds_its_jpeg(visit, served_formats):
+    page = visit(served_formats)
+    page.locator("#file").set_input_files(served_formats.photos / "shot.dng")
+    shows(page, 1, "^shot.jpg$")
+    page.get_by_label("shot.dng", exact=True).click()
+    expect(page.locator(".frame img[src*=preview]")).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_a_page_and_a_video_open_where_they_matched(visit, served_formats):
+    page = visit(served_formats)
     for seed, name in ((2, "book.tif"), (5, "clip.webm")):
-        drawing(seed).save(file := io.BytesIO(), "PNG")
-        page.locator("#file").set_input_files(
-            {"name": "q.png", "mimeType": "image/png", "buffer": file.getvalue()}
-        )
+        pick(page, "q.png", saved(drawing(seed)))
         expect(page.locator("#status")).to_contain_text("Best first")
         shows(page, 0, name)
         tile(page, 0).locator(".photo").click()
@@ -277,25 +286,26 @@ def test_it_starts_with_no_index_follows_an_ingest_and_outlasts_a_restart(visit,
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1440), ("dark", 390)])
-def test_axe_finds_nothing_serious_and_nothing_overflows(visit, served, scheme, width):
+def test_axe_finds_nothing_serious_and_nothing_overflows(browser, visit, served, scheme, width):
     page = visit(served, viewport={"width": width, "height": 800}, color_scheme=scheme)
     image = image_id(served, "coffee0.jpg")
+    if browser.is_chromium:  # Playwright cannot set a stock Firefox's scheme, so it stays light.
+        assert page.evaluate(f"matchMedia('(prefers-color-scheme: {scheme})').matches")
+    page.evaluate(Axe().axe_script)
     for state, sign in {
         "view=folders": ".grid h2",
         f"image={image}&also=3&kind=photo": ".score",
         f"image={image}&open={image + 1}&why=1": "#why",
         "view=duplicates": "#plan",
     }.items():
-        page.evaluate("state => { location.hash = state; }", state)
+        go(page, state)
         expect(page.locator(sign).first).to_be_visible()
         expect(page.locator("#content")).to_have_attribute("aria-busy", "false")
-        found = Axe().run(page).response["violations"]
+        found = page.evaluate("axe.run({ resultTypes: ['violations'] }).then((r) => r.violations)")
         serious = [
             (v["id"], v["nodes"][0]["html"])
             for v in found
             if v["impact"] in ("serious", "critical")
         ]
-        assert (serious, page.evaluate("document.documentElement.scrollWidth") <= width) == (
-            [],
-            True,
-        )
+        assert serious == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -2,11 +2,10 @@
 
 import shutil
 
-import numpy as np
 import pytest
 from PIL import ImageDraw
 from playwright.sync_api import expect
-from still_files import dng
+from still_files import shoot_raw_and_jpeg
 from support import photo
 
 from nearpix.retrieval import Archive
@@ -21,8 +20,7 @@ def copies(tmp_path):
     image.convert("L").save(folder / "grey.jpg", quality=95)
     ImageDraw.Draw(image).text((30, 330), "PROOF", "white", font_size=40)
     image.save(folder / "proof.jpg", quality=95)
-    (shot := photo("astronaut", 512)).save(folder / "shot.jpg", quality=95)
-    (folder / "shot.dng").write_bytes(dng(np.asarray(shot)))
+    shoot_raw_and_jpeg(folder)
     Archive().ingest(folder, probes="classic")
     return folder
 
@@ -75,11 +73,3 @@ def test_a_keeper_that_has_gone_is_flagged_and_an_ingest_is_followed(copies, vis
     expect(page.locator("#plan-total")).to_contain_text("moves 0 files")
     Archive().ingest()
     expect(member(page, "cup (1).jpg").locator(".role")).to_have_text("keep")
-
-
-def test_a_raw_finds_its_jpeg(copies, visit, serve):
-    page = visit(serve(Archive()))
-    page.locator("#file").set_input_files(copies / "shot.dng")
-    expect(page.locator(".tile[data-index='1'] .photo")).to_have_attribute("aria-label", "shot.jpg")
-    page.get_by_label("shot.dng", exact=True).click()
-    expect(page.locator(".frame img[src*=preview]")).not_to_have_js_property("naturalWidth", 0)

@@ -14,8 +14,7 @@ import pytest
 import still_files
 import tifffile
 from PIL import Image
-from still_files import saved
-from support import drawing
+from support import drawing, saved
 
 from nearpix.retrieval.sources import admission
 from nearpix.retrieval.sources.admission import BUDGET_BYTES, admitted
@@ -118,7 +117,9 @@ def test_the_estimates_for_other_libraries_cover_their_peaks(kind):
     rgb = np.asarray(drawing(0, (2000, 1500)))
     deep = rgb.astype(np.uint16) * 257
     make = {
-        "tiff": lambda: still_files.tiff(rgb / 255, compression="zlib", rowsperstrip=1500),
+        "tiff": lambda: still_files.tiff(
+            rgb / 255, photometric="rgb", compression="zlib", rowsperstrip=1500
+        ),
         "psd": lambda: still_files.psd(deep),
         "jxl": lambda: pyjpegxl.encode_from_numpy(rgb, speed=pyjpegxl.EncoderSpeed.Falcon),
         "raw": lambda: still_files.dng(rgb),

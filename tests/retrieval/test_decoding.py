@@ -9,8 +9,8 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageDraw
-from still_files import CLEAN, GREY, error, saved
-from support import drawing
+from still_files import CLEAN, GREY, error
+from support import drawing, saved
 
 from nearpix.retrieval import describe
 from nearpix.retrieval.description import DESCRIPTORS

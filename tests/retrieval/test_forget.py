@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from support import draw_files, installed, killed_at, names
+from support import draw_files, full_disk, installed, killed_at, names
 
 from nearpix.retrieval import Archive, folders
 
@@ -85,15 +85,8 @@ def test_after_a_kill_the_same_command_finishes(archive, private, cli, step):
 
 @pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
 def test_on_a_full_disk_it_says_so_and_works_when_there_is_room(archive, private):
-    import resource
-
     folder, traces = private
-    run = installed(
-        "forget",
-        folder,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
-        text=True,
-    )
+    run = installed("forget", folder, preexec_fn=full_disk(100_000), text=True)
     assert (run.returncode, "free space" in run.stderr) == (1, True), run.stderr
     assert len(Archive().paths()) == 7
     assert (archive.forget(folder), traces()) == (1, [])

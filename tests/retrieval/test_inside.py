@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from media import book, distance, film, held
-from support import contents, drawing, names
+from support import contents, drawing, local_cluster, names
 
 from nearpix.retrieval import Archive
 from nearpix.retrieval.ingest import pipeline, unpacking
@@ -124,10 +124,7 @@ def test_workers_are_sent_a_few_pictures_and_no_path(mixed, monkeypatch):
 
 
 def test_a_cluster_stores_the_same(indexed, mixed, tmp_path, real_workers):
-    from distributed import LocalCluster
-
-    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+    with local_cluster() as cluster:
         remote = Archive(tmp_path / "remote")
         remote.ingest(mixed, probes="classic", cluster=cluster.scheduler_address)
     assert contents(remote) == contents(indexed)

@@ -15,12 +15,12 @@ from pair_files import (
     noisy,
     page,
     photo,
-    saved,
     scaled,
 )
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from PIL.ExifTags import Base
 from skimage import data
+from support import saved
 
 from nearpix.eval.benchmarks import alterations
 from nearpix.eval.benchmarks.edits import jpeg

@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pytest
-import tifffile
 from pair_files import (
     assert_kept,
     disc,
@@ -14,10 +13,11 @@ from pair_files import (
     noisy,
     page,
     photo,
-    saved,
     scaled,
 )
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+from still_files import dng, tiff
+from support import saved
 
 from nearpix.eval.benchmarks.edits import jpeg
 from nearpix.retrieval.duplicates import judging
@@ -48,25 +48,17 @@ def test_a_photo_is_kept_over_a_screenshot_of_it(examine):
 
 def test_depth_and_transparency_are_not_lost(examine):
     grey = photo().convert("L")
-    tifffile.imwrite(scan := io.BytesIO(), np.asarray(grey).astype(np.uint16) * 4)
+    scan = tiff(np.asarray(grey).astype(np.uint16) * 4)
     clear = disc().convert("RGBA")
     clear.putalpha(disc("white", ground="black").convert("L"))
-    for rich, poor in ((scan.getvalue(), saved(grey)), (saved(clear), saved(disc()))):
+    for rich, poor in ((scan, saved(grey)), (saved(clear), saved(disc()))):
         rich, poor = examine(rich), examine(poor)
         assert kinds(rich, poor) == ("copy", "variant")
         assert_kept(rich, poor)
 
 
 def test_a_raw_is_kept_over_a_jpeg_of_its_picture(examine):
-    linear = (np.asarray(photo()) / 255) ** 2.2 * 65535
-    mosaic = linear[..., 1].copy()
-    mosaic[::2, ::2], mosaic[1::2, 1::2] = linear[::2, ::2, 0], linear[1::2, 1::2, 2]
-    tags = [(50706, "B", 4, (1, 4, 0, 0)), (33421, "H", 2, (2, 2)), (33422, "B", 4, (0, 1, 1, 2))]
-    to_camera = 3240, -1537, -499, -969, 1876, 42, 56, -204, 1057
-    tags += [(50721, "2i", 9, [part for value in to_camera for part in (value, 1000)])]
-    tags += [(50728, "2I", 3, (1,) * 6), (50717, "I", 1, 65535)]
-    tifffile.imwrite(file := io.BytesIO(), mosaic.astype("u2"), photometric="cfa", extratags=tags)
-    raw, developed = examine(file.getvalue(), ".dng"), examine(from_camera(photo()))
+    raw, developed = examine(dng(np.asarray(photo())), ".dng"), examine(from_camera(photo()))
     assert kinds(raw, developed) == ("edit", "variant"), judging.kind(raw, developed)
     assert_kept(raw, developed, "RAW")
 

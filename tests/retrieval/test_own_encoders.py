@@ -3,7 +3,6 @@
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from onnx.helper import make_node as node
 from own_models import SIDE, encoder, parts_of, save, vector_of
 from PIL import Image
 from scipy.spatial.distance import cdist
-from support import contents, draw_files, drawing, names, sql
+from support import contents, draw_files, drawing, examples, local_cluster, names, sql
 
 from nearpix.retrieval import Archive, NearpixError, UsageError
 from nearpix.retrieval.encoders import own_graph
@@ -75,14 +74,11 @@ def test_the_index_keeps_the_encoder_wherever_either_goes(photos, tmp_path, real
 
 
 def test_a_cluster_needs_no_sight_of_the_index(archive, tmp_path, real_workers, monkeypatch):
-    from distributed import LocalCluster
-
     def hide(done, total):
         shutil.rmtree(archive.folder / "own-encoders", ignore_errors=True)
 
     monkeypatch.setattr(own_graph, "received", {})
-    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+    with local_cluster() as cluster:
         model = encoder(tmp_path / "tiny.onnx")
         archive.ingest(encoders=model, cluster=cluster.scheduler_address, progress=hide)
     assert_described(archive, "tiny", 6)
@@ -166,14 +162,13 @@ def test_an_image_that_the_encoder_fails_on_is_left_out_of_its_searches_only(pho
 
 
 def test_the_manual_runs_on_stand_ins_for_resnet(classes, tmp_path, monkeypatch, cli):
-    page = (Path(__file__).parents[2] / "docs/own-models.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(classes, "photos", ignore=shutil.ignore_patterns("*[2-5].jpg"))
     shutil.copy(classes / "coffee/coffee2.jpg", "a.jpg")
     encoder(tmp_path / "resnet18.onnx")
     encoder(tmp_path / "resnet18-parts.onnx", "parts")
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+    exec(examples("own-models.md", "python")[1], {})
+    for line in "".join(examples("own-models.md", "sh")).splitlines():
         run = cli(*shlex.split(line)[1:])
         assert run.code == 0, (line, run.err)
     assert re.findall(r"\w+\.jpg", run.out) == ["coffee0.jpg", "coffee1.jpg", "rocket0.jpg"]

@@ -5,19 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
-from media import book, distance, written_pdf
+from media import book, distance, read, written_pdf
 from PIL import Image
 from support import drawing
 
-from nearpix.retrieval.sources import items, pdf
+from nearpix.retrieval.sources import pdf
 from nearpix.retrieval.sources.formats import ImageError, MissingExtraError
 
 WHITE = Image.new("RGB", (160, 120), "white")
-
-
-def read(source):
-    metadata, found, notes = items.read(source, "a.pdf")
-    return metadata, list(found), notes
 
 
 def one_page(*more, page="/MediaBox [0 0 72 144]", catalogue="", trailer=""):
@@ -62,7 +57,7 @@ def test_forms_annotations_and_turns_are_shown():
         catalogue="/AcroForm <</Fields [5 0 R]>>",
         trailer="/Info 8 0 R",
     )
-    metadata, ((picture, _, _),), _ = read(b"A mail server's header\n" + data)
+    metadata, ((picture, _, _),), _ = read(b"A mail server's header\n" + data, "a.pdf")
     assert (metadata.taken, picture.width, picture.height) == (
         datetime(2019, 6, 1, 12, 30),
         300,

@@ -15,7 +15,8 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 from psd_tools import PSDImage
 from skimage.color import rgb2lab
-from still_files import CLEAN, GREY, RGB, dicom, dng, error, psd, saved, tiff
+from still_files import CLEAN, GREY, RGB, dicom, dng, error, psd, tiff
+from support import saved
 
 from nearpix.retrieval.sources.decoding import decode
 from nearpix.retrieval.sources.formats import MissingExtraError
@@ -61,7 +62,7 @@ def test_other_tiffs():
     )
     assert error(tiff(RGB, compression="webp", compressionargs={"lossless": True})) == 0
     assert error(tiff(RGB, compression="jpegxl", compressionargs={"lossless": True})) == 0
-    assert error(tiff(np.rot90(RGB / 255), extratags=[(274, "H", 1, 6)])) == 0
+    assert error(tiff(np.rot90(RGB / 255), photometric="rgb", extratags=[(274, "H", 1, 6)])) == 0
 
 
 @pytest.mark.parametrize("write", [tiff, imagecodecs.png_encode])
@@ -223,8 +224,14 @@ def test_what_is_read_without_extras(tmp_path):
         tiff(RGB, compression="jpeg"),
         saved(CLEAN.convert("1"), "TIFF", compression="group4"),
     ]
-    files += [tiff(RGB / 255, compression="zlib"), psd(np.dstack([RGB, GREY, GREY]))]
-    files += [tiff(RGB / 255, compression="lzw"), tiff(DEEP >> 4, bitspersample=12)]
+    files += [
+        tiff(RGB / 255, photometric="rgb", compression="zlib"),
+        psd(np.dstack([RGB, GREY, GREY])),
+    ]
+    files += [
+        tiff(RGB / 255, photometric="rgb", compression="lzw"),
+        tiff(DEEP >> 4, bitspersample=12),
+    ]
     for number, data in enumerate(files):
         (tmp_path / str(number)).write_bytes(data)
     script = """

@@ -11,7 +11,8 @@ import pyjpegxl
 import pytest
 import tifffile
 from PIL import Image
-from still_files import CLEAN, GREY, RGB, dicom, dng, psd, saved, tiff
+from still_files import CLEAN, GREY, RGB, dicom, dng, psd, tiff
+from support import saved
 
 from nearpix.index.records import Metadata
 from nearpix.retrieval.drawing import pictures

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from released_files import unpack
-from support import crop, names
+from support import crop, local_cluster, names
 
 from nearpix.retrieval import Archive, NearpixError, UsageError, describe
 from nearpix.retrieval.encoders import runtime
@@ -136,11 +136,8 @@ def test_adding_words_can_be_interrupted(classes, learned, monkeypatch, caplog):
 
 
 def test_a_cluster_stores_words(classes, learned, real_workers):
-    from distributed import LocalCluster
-
-    local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
-        Archive().ingest(classes / "chelsea", classes / "rocket", cluster=cluster.scheduler_address)
+    with local_cluster(processes=True) as cluster:
+        Archive().ingest(classes / "chelsea", cluster=cluster.scheduler_address)
     ours, theirs = (one.query(text="a cat", top=6) for one in (Archive(), learned))
     assert names(ours) == names(theirs) and ours.scores == pytest.approx(theirs.scores)
 
