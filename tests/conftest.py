@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
@@ -6,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from support import PHOTOS, crop, draw_files, json_lines
+from support import draw_files, json_lines, write_classes
 from threadpoolctl import threadpool_limits
 
 from nearpix.cli import main, output
@@ -16,6 +17,8 @@ from nearpix.retrieval.ingest import workers
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 REAL_START = workers.start
+# The libraries leave a million objects, which the collector would otherwise walk again and again.
+gc.set_threshold(50_000)
 
 
 @contextmanager
@@ -36,6 +39,7 @@ def _surroundings(tmp_path_factory):
     (cache / "models").symlink_to(models)
     # BLAS's idle threads would spin against the tests' own.
     with pytest.MonkeyPatch.context() as patch, threadpool_limits(1):
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         patch.setenv("NEARPIX_CACHE", str(cache))
         # Or else every command that a test starts would compile nearpix's source again.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
@@ -58,13 +62,7 @@ def real_workers(monkeypatch):
 @pytest.fixture(scope="session")
 def classes(tmp_path_factory):
     """Five class folders, each of six crops of one photo."""
-    root = tmp_path_factory.mktemp("classes")
-    for number, name in enumerate(PHOTOS):
-        folder = root / name.split(".")[0]
-        folder.mkdir()
-        for i in range(6):
-            crop(name, 10 * number + i).save(folder / f"{folder.name}{i}.jpg", quality=90)
-    return root
+    return write_classes(tmp_path_factory.mktemp("classes"), 6)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from types import ModuleType
 
 import pytest
 import typer
-from support import sql
+from support import ROOT, examples, sql, write_classes
 
 from nearpix.cli.main import COMMANDS, application
 from nearpix.retrieval import Archive
@@ -17,28 +17,20 @@ from nearpix.retrieval.descriptors import probes
 from nearpix.retrieval.measures import MEASURES
 from nearpix.retrieval.segmenters import SEGMENTERS
 
-ROOT = Path(__file__).parents[1]
-
 
 def page(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
-def blocks(name, language):
-    found = re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
-    assert found
-    return found
-
-
 @pytest.fixture
-def desk(classes, tmp_path, monkeypatch):
+def desk(tmp_path, monkeypatch):
     """The files that the examples name."""
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(classes, "photos")
-    shutil.copytree(classes / "rocket", "card")
-    shutil.copy(classes / "coffee/coffee0.jpg", "a.jpg")
-    shutil.copy(classes / "coffee/coffee1.jpg", "b.jpg")
-    Path("mine.py").write_text(blocks("evaluation.md", "python")[0])
+    write_classes(Path("photos"), 5, ("chelsea", "coffee", "rocket"))  # `train` needs five.
+    shutil.copytree("photos/rocket", "card")
+    shutil.copy("photos/coffee/coffee0.jpg", "a.jpg")
+    shutil.copy("photos/coffee/coffee1.jpg", "b.jpg")
+    Path("mine.py").write_text(examples("evaluation.md", "python")[0])
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -122,34 +114,34 @@ def test_the_readme_lists_every_page():
 def test_the_shell_examples(desk, cli, name):
     if name == "metadata.md":
         Archive().ingest("photos", probes="classic")
-    for line in "".join(blocks(name, "sh")).splitlines():
+    for line in "".join(examples(name, "sh")).splitlines():
         run = cli(*shlex.split(line)[1:])
         assert run.code == 0, (line, run.err)
 
 
 def test_the_python_and_sql_examples(desk, capsys):
-    for code in blocks("library.md", "python"):
+    for code in examples("library.md", "python"):
         exec(code, {})
     assert "coffee" in capsys.readouterr().out
     Path("photos/empty.jpg").touch()
     shutil.copy("a.jpg", "photos/again.jpg")
     Archive("my-index").ingest()
     largest, wasted, skipped, thumbnails = (
-        sql(Archive("my-index"), q) for q in blocks("index.md", "sql")
+        sql(Archive("my-index"), q) for q in examples("index.md", "sql")
     )
     assert (len(largest), wasted) == (10, [(Path("a.jpg").stat().st_size,)])
-    assert [jpeg[:2] for _, jpeg in thumbnails] == [b"\xff\xd8"] * 31
+    assert [jpeg[:2] for _, jpeg in thumbnails] == [b"\xff\xd8"] * 16
     assert skipped == [("the file is empty", 1)]
 
 
 def test_the_cluster_example(desk, real_workers, capsys):
-    exec(*blocks("clusters.md", "python"), {})
-    assert capsys.readouterr().out == "30\n"
+    exec(*examples("clusters.md", "python"), {})
+    assert capsys.readouterr().out == "15\n"
 
 
 def test_a_measure_and_a_probe_are_added_as_the_architecture_says(desk, cli, monkeypatch):
     median, spread = ModuleType("median"), ModuleType("spread")
-    for module, code in zip((median, spread), blocks("architecture.md", "python"), strict=True):
+    for module, code in zip((median, spread), examples("architecture.md", "python"), strict=True):
         exec(code, vars(module))
     monkeypatch.setitem(MEASURES, "median-hausdorff", median.median_hausdorff)
     monkeypatch.setitem(sys.modules, f"{probes.__name__}.spread", spread)

@@ -4,6 +4,8 @@ import pytest
 
 from nearpix.eval.benchmarks.edits import jpeg
 from nearpix.retrieval.duplicates import judging
+from nearpix.retrieval.encoders import weights
+from nearpix.retrieval.encoders.models import SIGLIP2
 
 
 @pytest.fixture
@@ -11,6 +13,12 @@ def folder(tmp_path):
     """An empty folder for photos."""
     (tmp_path / "photos").mkdir()
     return tmp_path / "photos"
+
+
+@pytest.fixture(scope="session")
+def siglip2():
+    """Its published weights. Each fetch would check the hash of 1.5 GB again."""
+    return weights.fetch(SIGLIP2)
 
 
 @pytest.fixture

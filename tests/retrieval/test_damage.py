@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import crop, draw_files, installed, sql
+from support import crop, draw_files, sql, write_classes
 
 from nearpix.retrieval import Archive, NearpixError, describe
 from nearpix.retrieval.encoders import runtime
@@ -16,7 +16,7 @@ CAT = describe(crop("chelsea.png", 99))
 
 def answers(archive):
     return (
-        archive.query(CAT, top=4, candidates=8, use_graph=True)[:],
+        archive.query(CAT, top=2, candidates=4, use_graph=True)[:],
         archive.query(CAT, top=99)[:],
         archive.locate(CAT),
         archive.outliers()[:],
@@ -24,9 +24,9 @@ def answers(archive):
 
 
 @pytest.fixture(scope="module")
-def sound(classes, tmp_path_factory):
+def sound(tmp_path_factory):
     archive = Archive(tmp_path_factory.mktemp("sound"))
-    archive.ingest(classes, probes="classic")
+    archive.ingest(write_classes(tmp_path_factory.mktemp("pairs"), 2), probes="classic")
     return archive.folder, answers(archive)
 
 
@@ -102,18 +102,20 @@ def test_check_rebuilds_a_damaged_model(learned, tmp_path, monkeypatch):
         ("UPDATE descriptors SET version = 99 WHERE name = 'keypoints'", "upgrade nearpix"),
     ],
 )
-def test_an_index_that_would_be_misread_is_refused(archive, photos, cli, change, message):
+def test_an_index_that_would_be_misread_is_refused(sound, classes, cli, change, message):
+    shutil.copytree(sound[0], (archive := Archive()).folder)
     sql(archive, change, write=True)
-    for command in (["ingest"], ["query", photos / "0.png"], ["info"], ["check"]):
+    for command in (["ingest"], ["query", classes / "coffee/coffee0.jpg"], ["info"], ["check"]):
         run = cli(*command)
         assert (run.code, message in run.err) == (1, True), (command, run.err)
 
 
-def test_an_index_of_another_model_is_refused(learned, classes, tmp_path):
+def test_an_index_of_another_model_is_refused(learned, classes, tmp_path, cli):
     archive = Archive(shutil.copytree(learned.folder, tmp_path / "copy"))
     settings = json.dumps(archive.catalogue.header().settings | {"model_sha256": "0" * 64})
     sql(archive, f"UPDATE meta SET value = '{settings}' WHERE key = 'settings'", write=True)
     for use in (archive.ingest, lambda: archive.query(CAT)):
         with pytest.raises(NearpixError, match="made with another model"):
             use()
-    assert installed("query", classes / "coffee/coffee0.jpg", "--index", archive.folder).returncode
+    run = cli("query", classes / "coffee/coffee0.jpg", "--index", archive.folder)
+    assert (run.code, "made with another model" in run.err) == (1, True)

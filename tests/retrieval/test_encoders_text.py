@@ -5,6 +5,7 @@ import subprocess
 import sys
 import unicodedata
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,22 +42,25 @@ def tokenizer():
 
 
 @pytest.fixture
-def built(tmp_path, monkeypatch):
+def built(siglip2, tmp_path, monkeypatch):
     """A sound text tower, in a cache folder of this test's own."""
+    monkeypatch.setattr(weights, "fetch", lambda encoder: siglip2)
     runtime.prepare_text(SIGLIP2)
     originals = graph_cache.text_files(SIGLIP2)
     monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path))
     (tmp_path / "models").mkdir()
     for original in originals:
-        shutil.copy(original, tmp_path / "models")
+        (tmp_path / "models" / original.name).hardlink_to(original)
     yield graph_cache.text_files(SIGLIP2)
     shutil.rmtree(tmp_path / "models")
 
 
 def zero_the_start(path):
     """In the table, that is the padding token's row, which every text reads."""
-    with path.open("r+b") as file:
+    unshared = Path(shutil.copy(path, path.with_name("copy")))
+    with unshared.open("r+b") as file:
         file.write(bytes(4096))
+    unshared.replace(path)
 
 
 @pytest.mark.parametrize("text", PUBLISHED_IDS)

@@ -1,6 +1,5 @@
 """Kills, crashes, full disks and damaged caches, with real processes."""
 
-import errno
 import os
 import shutil
 import signal
@@ -9,10 +8,17 @@ import sys
 import time
 from contextlib import suppress
 
-import numpy as np
 import psutil
 import pytest
-from support import NEARPIX, contents, draw_files, installed
+from support import (
+    NEARPIX,
+    contents,
+    draw_files,
+    full_disk,
+    installed,
+    local_cluster,
+    make_read_only,
+)
 
 from nearpix.index import locks
 from nearpix.retrieval import Archive, NearpixError
@@ -55,18 +61,10 @@ def unbroken(many, tmp_path_factory):
     return contents(archive)
 
 
-def start(folder, *options):
+def start(folder, workers=1):
     """An ingest in another process, once it has committed something new."""
-    command = [
-        sys.executable,
-        "-c",
-        SMALL_BATCHES,
-        "ingest",
-        folder,
-        "--probes",
-        "classic",
-        *options,
-    ]
+    options = "--probes", "classic", "--workers", str(workers)
+    command = [sys.executable, "-c", SMALL_BATCHES, "ingest", folder, *options]
     run = subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
     )
@@ -93,8 +91,8 @@ def is_gone(process):
 
 def test_kill_9_loses_no_batch_and_leaves_no_worker(many, unbroken):
     committed = 0
-    for delay in np.random.default_rng(0).uniform(0.1, 0.3, 3):
-        with start(many) as run:
+    for workers, delay in ((2, 0.23), (1, 0.15), (1, 0.11)):
+        with start(many, workers) as run:
             children, committed = psutil.Process(run.pid).children(), committed + 8
             time.sleep(delay)
             run.kill()
@@ -113,7 +111,7 @@ def test_ctrl_c_is_quiet_and_keeps_the_work(many, unbroken):
 
 
 def test_a_dead_worker_costs_no_file(many, unbroken):
-    with start(many) as run:
+    with start(many, workers=2) as run:
         next(
             c for c in psutil.Process(run.pid).children() if "LokyProcess" in " ".join(c.cmdline())
         ).kill()
@@ -126,6 +124,7 @@ def test_queries_work_while_an_ingest_runs(many):
     with start(many) as run:
         while not sizes or run.poll() is None:
             sizes.append(len(archive.query(many / "0.png", top=999, measure="tnm")))
+            time.sleep(0.1)  # As long as a batch waits, so most batches are seen.
     assert run.returncode == 0
     assert sizes == sorted(sizes)
     assert 0 < sizes[0] <= len(archive.query(many / "0.png", top=999)) == 150
@@ -179,19 +178,15 @@ def test_a_plain_script_needs_no_main_guard(photos, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         f"from nearpix.retrieval import Archive\n"
-        f"print(Archive().ingest({str(photos)!r}, probes='classic').added)"
+        f"print(Archive().ingest({str(photos)!r}, probes='classic', workers=1).added)"
     )
     assert subprocess.check_output([sys.executable, script]) == b"6\n"
 
 
 @pytest.mark.parametrize("limit", [5_000, 1_000_000])
 def test_a_full_disk_is_one_line_and_loses_nothing(many, unbroken, limit):
-    import resource
-
-    def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
-    run = installed("ingest", many, "--probes", "classic", preexec_fn=fill, text=True)
+    options = "--probes", "classic", "--workers", 1
+    run = installed("ingest", many, *options, preexec_fn=full_disk(limit), text=True)
     assert (run.returncode, len(run.stderr.splitlines())) == (1, 1), run.stderr
     Archive().ingest(many, probes="classic")
     assert contents(Archive()) == unbroken
@@ -199,15 +194,11 @@ def test_a_full_disk_is_one_line_and_loses_nothing(many, unbroken, limit):
 
 @pytest.mark.parametrize("cached", [True, False])
 def test_a_read_only_index_can_be_searched(archive, photos, tmp_path, monkeypatch, cached):
-    def refuse(*_):
-        raise OSError(errno.EROFS, "Read-only file system")
-
     expected, copy = archive.query(photos / "0.png")[:], tmp_path / "copy"
     shutil.copytree(archive.folder, copy, copy_function=shutil.copy)  # The copy's times are new.
     if not cached:
         shutil.rmtree(copy / "search-cache")
-    # Permissions do not bind root. Every write begins by taking a lock, so refuse that.
-    monkeypatch.setattr(locks, "holding", refuse)
+    make_read_only(monkeypatch)
     files = {path: path.stat().st_mtime_ns for path in copy.rglob("*") if path.is_file()}
     assert Archive(copy).query(photos / "0.png")[:] == expected
     assert {path: path.stat().st_mtime_ns for path in copy.rglob("*") if path.is_file()} == files
@@ -222,8 +213,6 @@ def test_a_second_ingest_says_why_not(archive, monkeypatch):
 def test_a_cluster_survives_the_death_of_a_worker(
     many, unbroken, real_workers, tmp_path, monkeypatch
 ):
-    from distributed import LocalCluster
-
     monkeypatch.setattr(ingest, "BATCH_FILES", 16)
     dask = [
         NEARPIX.removesuffix("nearpix") + "dask",
@@ -234,9 +223,7 @@ def test_a_cluster_survives_the_death_of_a_worker(
         "1",
     ]
     dask += ["--no-nanny", "--no-dashboard", "--local-directory", tmp_path / "dask"]
-    with LocalCluster(
-        n_workers=0, host="127.0.0.1", dashboard_address=None, processes=True
-    ) as cluster:
+    with local_cluster(workers=0) as cluster:
         crew = [
             subprocess.Popen([*dask, cluster.scheduler_address], stderr=subprocess.DEVNULL)
             for _ in range(2)
@@ -258,11 +245,8 @@ def test_a_cluster_survives_the_death_of_a_worker(
 
 
 def test_a_large_file_goes_to_a_cluster_without_a_warning(photos, real_workers):
-    from distributed import LocalCluster
-
     (photos / "large.png").write_bytes((photos / "0.png").read_bytes() + bytes(11_000_000))
-    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+    with local_cluster() as cluster:
         run = installed(
             "ingest", photos, "--probes", "classic", "--cluster", cluster.scheduler_address
         )

@@ -12,11 +12,21 @@ SCRIPT = """
 from nearpix.retrieval.jit import kernel
 
 @kernel
-def double(x):
-    return 2 * x
+def one(x):
+    return x + 1
 
-print(double(21), "cached" if double.stats.cache_hits else "compiled")
+@kernel
+def two(x):
+    return x + 2
+
+@kernel
+def three(x):
+    return x + 3
+
+for loop in (one, two, three):
+    print(loop(40), "cached" if loop.stats.cache_hits else "compiled")
 """
+COMPILED, CACHED = ([f"{n} {how}" for n in (41, 42, 43)] for how in ("compiled", "cached"))
 
 
 @pytest.fixture
@@ -26,7 +36,7 @@ def run(tmp_path):
     def run(**more):
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} | more
         command = [sys.executable, tmp_path / "loop.py"]
-        return subprocess.check_output(command, env=environment, text=True).strip()
+        return subprocess.check_output(command, env=environment, text=True).splitlines()
 
     return run
 
@@ -36,16 +46,15 @@ def zero_some_machine_code(data):
 
 
 def test_a_damaged_cache_is_made_again(run, tmp_path):
-    assert run() == "42 compiled"
-    for suffix, damage in (
-        ("nbi", lambda data: data[:40]),
-        ("nbc", lambda data: b""),
-        ("nbc", zero_some_machine_code),
-    ):
-        (file,) = tmp_path.rglob(f"*.{suffix}")
+    assert run() == COMPILED
+    for name, damage in {
+        "*.one-*.nbi": lambda data: data[:40],
+        "*.two-*.nbc": lambda data: b"",
+        "*.three-*.nbc": zero_some_machine_code,
+    }.items():
+        (file,) = tmp_path.rglob(name)
         file.write_bytes(damage(file.read_bytes()))
-        assert run() == "42 compiled"
-    assert run() == "42 cached"
+    assert (run(), run()) == (COMPILED, CACHED)
 
 
 ON_ONE_IMAGE = """
@@ -70,4 +79,4 @@ def test_no_place_for_a_cache(run, tmp_path):
     # A file where each folder should be stops even a user who may write anywhere.
     (blocked := tmp_path / "__pycache__").touch()
     places = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked))
-    assert run(**places) == "42 compiled"
+    assert run(**places) == COMPILED

@@ -25,11 +25,6 @@ def dinov2():
 
 
 @pytest.fixture(scope="module")
-def siglip2():
-    return weights.fetch(SIGLIP2)
-
-
-@pytest.fixture(scope="module")
 def siglip2_expected(siglip2):
     return plain_siglip2(siglip2, photo(UNSEEN), SIGLIP2.schedules["normal"].side)
 
@@ -245,10 +240,11 @@ def test_tokens_are_the_same_before_and_after_the_weights_are_repacked():
 def test_offline_the_error_names_classic_probes_and_they_work(photos, tmp_path):
     empty = {name: str(tmp_path / "empty") for name in ("HF_HOME", "HF_HUB_CACHE", "NEARPIX_CACHE")}
     offline = os.environ | empty | {"HF_HUB_OFFLINE": "1", "NEARPIX_MODEL": ""}
-    failed = installed("ingest", photos, env=offline, text=True)
+    failed = installed("ingest", photos, "--workers", 1, env=offline, text=True)
     assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 1)
     assert "cannot fetch the model" in failed.stderr
     assert "HF_HUB_OFFLINE" in failed.stderr
     assert "--probes classic" in failed.stderr
-    assert installed("ingest", photos, "--probes", "classic", env=offline).returncode == 0
+    classic = installed("ingest", photos, "--probes", "classic", "--workers", 1, env=offline)
+    assert classic.returncode == 0
     assert b"0.png" in installed("query", photos / "0.png", "-n", 1, env=offline).stdout

@@ -12,33 +12,30 @@ from support import draw_files, sql
 from nearpix.retrieval import Archive, folders
 
 
-@pytest.fixture(params=["real", "pretended"])
-def drive(request, tmp_path, monkeypatch):
-    """Mounts a folder of three photos at a point. The pretended one needs no privilege."""
+@pytest.fixture
+def drive(tmp_path, monkeypatch):
+    """Mounts a folder of three photos at a point. Without the privilege, it pretends to."""
     disk, points = draw_files(tmp_path / "disk", range(10, 13))[0].parent, []
-    real = request.param == "real"
 
     def mount(point):
         point.mkdir(exist_ok=True)
+        real = shutil.which("mount") and not subprocess.call(["mount", "--bind", disk, point])
         if not real:
             shutil.copytree(disk, point, dirs_exist_ok=True)
-        elif not shutil.which("mount") or subprocess.call(["mount", "--bind", disk, point]):
-            pytest.skip("mounting is not allowed")
-        points.append(point)
+            monkeypatch.setattr(psutil, "disk_partitions", pretended)
+        points.append((point, real))
+
+    def pretended(all):
+        return [SimpleNamespace(mountpoint=str(point), fstype="ext4") for point, _ in points]
 
     def unmount():
+        point, real = points.pop()
         if real:
-            subprocess.run(["umount", points.pop()], check=True)
+            subprocess.run(["umount", point], check=True)
         else:
-            shutil.rmtree(point := points.pop())
+            shutil.rmtree(point)
             point.mkdir()
 
-    if not real:
-        monkeypatch.setattr(
-            psutil,
-            "disk_partitions",
-            lambda all: [SimpleNamespace(mountpoint=str(p), fstype="ext4") for p in points],
-        )
     yield SimpleNamespace(mount=mount, unmount=unmount)
     while points:
         unmount()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import crop, draw_files, drawing, names
+from support import crop, draw_files, drawing, names, write_classes
 
 from nearpix.index import neighbours
 from nearpix.index.records import Listing
@@ -258,8 +258,8 @@ def test_the_default_score_is_its_formula(learned, classes):
 
 
 @pytest.mark.parametrize("way", ["deleted", "excluded", "forgotten"])
-def test_photos_that_are_gone_steer_nothing(classes, tmp_path, way):
-    photos = shutil.copytree(classes, tmp_path / "photos")
+def test_photos_that_are_gone_steer_nothing(tmp_path, way):
+    photos = write_classes(tmp_path / "photos", 4)
     (photos / "half").mkdir()
     for path in sorted(photos.glob("*/*.jpg"))[::2]:
         path.rename(photos / "half" / path.name)
