@@ -233,6 +233,16 @@ def test_what_is_gone_or_mistyped_is_put_in_words(visit, served):
     expect(page.locator("#status")).to_contain_text("year first")
 
 
+def test_a_click_outlasts_the_swap_of_a_tiles_picture(visit, served_formats):
+    page = visit(served_formats)
+    expect(picture := tile(page, 0).locator("img")).to_be_visible()
+    tile(page, 0).locator(".photo").hover()
+    page.mouse.down()
+    picture.evaluate("image => image.replaceWith(image.cloneNode())")
+    page.mouse.up()
+    expect(page.locator("#viewer")).to_be_visible()
+
+
 def test_a_raw_finds_its_jpeg(visit, served_formats):
     page = visit(served_formats)
     page.locator("#file").set_input_files(served_formats.photos / "shot.dng")
