@@ -4,7 +4,9 @@ import numpy as np
 
 from nearpix.index.arrays import Array
 
-RIDGE = 0.03
+# Like images have almost the same context. With less, a good and a bad one among them would get
+# huge opposite weights. It was chosen on Caltech-101 and SIMPLIcity, where 0.2 to 0.5 do alike.
+RIDGE = 0.3
 
 
 def combine(scores: Array, among: Array, good: int) -> Array:
