@@ -122,6 +122,10 @@ def main() -> None:
     log.addHandler(output.Messages())
     log.setLevel(logging.INFO)
     log.propagate = False
+    if sys.argv[1:2] == ["query"] and any(one.startswith(("--text", "-t")) for one in sys.argv):
+        from nearpix.retrieval.encoders import models, text_tower
+
+        text_tower.start_loading(models.SIGLIP2)  # Typer takes as long to read the options.
     codes.append(run(sys.argv[1:]))
     sys.exit(codes[0])
 

@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 from nearpix.cli import examples, options, output, results
 from nearpix.cli.filtering import filtered
-from nearpix.cli.indexing import folder_archive
 from nearpix.retrieval import Archive
 from nearpix.retrieval.search.queries import Filter, Options, Query
 
@@ -91,7 +90,10 @@ def query(
     learned = asked.comparison(own=own).probes.needs_model
     asking.check_box(part)
     printer = results.Printer(style, null, sheet, max(1, len(asking.given)), top, copy_to=copy_to)
-    archive = archive if within is None else folder_archive(within, learned)
+    if within is not None:
+        from nearpix.cli.indexing import folder_archive
+
+        archive = folder_archive(within, learned)
     if not images:
         printer.show_ranking(archive, text, found := archive.search(question))
         is_full_listing = text is None and len(found) == top

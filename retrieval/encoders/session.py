@@ -41,7 +41,7 @@ def library() -> Any:
     return onnxruntime
 
 
-def load(graph: Path | bytes, repack: bool = True, optimise: bool = False) -> Any:
+def load(graph: Path | bytes, repack: bool = True, optimise: bool = False, threads: int = 1) -> Any:
     """ONNX Runtime's session for a graph.
 
     Args:
@@ -49,10 +49,12 @@ def load(graph: Path | bytes, repack: bool = True, optimise: bool = False) -> An
         repack: Whether to copy the weights into the order that suits this processor. That takes
             as long as two runs, and saves a tenth of each.
         optimise: Whether to fuse its nodes. Ours are written fused, so it would only slow a start.
+        threads: How many share a run. Ingest runs one image on each core, and so wants one.
     """
     onnxruntime = library()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Ingest runs one image on each core.
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Idle between runs.
     options.log_severity_level = 4
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

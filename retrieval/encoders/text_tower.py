@@ -1,9 +1,9 @@
 """Building and running a text tower: its tokenizer, its table of tokens, and its graph."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from nearpix.index.arrays import Array
@@ -14,15 +14,22 @@ from nearpix.retrieval.encoders.tokenizer import Tokenizer, tidy
 from nearpix.retrieval.text import printable
 
 _ROWS_AT_ONCE = 4096
+_THREADS = 2  # Somebody waits for each text. The vector is the same, and comes in 14 ms, not 24.
 
 
 def vector(encoder: Encoder, text: str) -> Array:
     """The tower's output for `text`. `runtime.text_vector` gives the errors."""
     text = tidy(text)  # A blank text is refused before anything is loaded.
-    tokenizer, graph = _open(encoder)
-    rows = _rows(encoder, tokenizer.ids(text))
+    tokenizer, graph = _tokenizer(encoder), _graph(encoder)
+    rows = _rows(encoder, tokenizer.result().ids(text))
     output: Array = graph.run([session.TEXT_OUTPUT], {session.INPUT: rows})[0][0]
     return output
+
+
+def start_loading(encoder: Encoder) -> None:
+    """Let the tokenizer load while the caller does something else. This builds nothing."""
+    if graph_cache.is_sound(graph_cache.text_files(encoder).tokenizer):
+        _tokenizer(encoder)
 
 
 def prepare(encoder: Encoder) -> None:
@@ -54,20 +61,29 @@ def prepare(encoder: Encoder) -> None:
 
 
 @cache
-def _open(encoder: Encoder) -> tuple[Tokenizer, Any]:
-    files = graph_cache.text_files(encoder)
+def _tokenizer(encoder: Encoder) -> Future[Tokenizer]:
+    """SentencePiece takes longer to load than the graph does, and lets other threads run."""
+    if not graph_cache.is_sound(path := graph_cache.text_files(encoder).tokenizer):
+        prepare(encoder)
+    thread = ThreadPoolExecutor(1)
+    loading = thread.submit(Tokenizer, graph_cache.contents(path), encoder.text_tower().length)
+    thread.shutdown(wait=False)
+    return loading
 
-    def sound(path: Path) -> Path:
-        if not graph_cache.is_sound(path):
-            prepare(encoder)
-        return path
 
-    model = graph_cache.contents(sound(files.tokenizer))
-    # SentencePiece takes as long to load as the graph does, and both let other threads run.
-    with ThreadPoolExecutor(1) as pool:
-        tokenizer = pool.submit(Tokenizer, model, encoder.text_tower().length)
-        graph = session.load(sound(files.graph), repack=False)
-        return tokenizer.result(), graph
+@cache
+def _graph(encoder: Encoder) -> Any:
+    path = graph_cache.text_files(encoder).graph
+    with ThreadPoolExecutor(1) as thread:
+        checked = thread.submit(graph_cache.is_sound, path)
+        session.library()  # Meanwhile.
+    if not checked.result():
+        prepare(encoder)
+    return session.load(path, repack=False, threads=_THREADS)
+
+
+if hasattr(os, "register_at_fork"):  # A child would wait for ever for the graph's other thread.
+    os.register_at_fork(before=_graph.cache_clear)
 
 
 def _rows(encoder: Encoder, ids: list[int]) -> Array:

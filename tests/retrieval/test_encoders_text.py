@@ -1,5 +1,6 @@
 """Texts into vectors: what is typed, what it finds, and damage to the tower's files."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import photo
+from support import installed, photo
 
 from nearpix.index.errors import UsageError
 from nearpix.retrieval.encoders import graph_cache, runtime, token_table, weights
@@ -162,3 +163,23 @@ def test_a_prepared_tower_needs_no_weights_and_no_hub(tmp_path, monkeypatch):
     )
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert not modules & {"cv2", "onnx", "huggingface_hub", "safetensors", "google.protobuf"}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_forked_child_reads_words_and_ends():
+    script = """
+import os
+from nearpix.retrieval.encoders import models, runtime
+
+before = runtime.text_vector(models.SIGLIP2, "a cat")
+if not os.fork():
+    raise SystemExit(int((runtime.text_vector(models.SIGLIP2, "a cat") != before).any()))
+raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_loading_ahead_builds_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("NEARPIX_CACHE", str(tmp_path / "cache"))
+    assert b"there is no index" in installed("query", "--text", "a cat").stderr
+    assert not (tmp_path / "cache").exists()
