@@ -62,7 +62,8 @@ def searches(bench: Bench) -> Rows:
             partial(_upload_and_search, address, photo, text=WORDS),
         )
         vector = describe(photo).learned["centres"][0]
-        yield row("query, a vector", given, Cost(scan, 0), partial(archive.query, vector=vector))
+        for job in ("query, a vector", "query, a vector, again"):  # The first builds a cache.
+            yield row(job, given, Cost(scan, 0), partial(archive.query, vector=vector))
         theirs = bench.both_models.on(len(bench.sample)) + len(bench.sample) * scan
         work = partial(archive.query_many, bench.sample)
         yield row(f"query_many, {len(bench.sample)} new images", given, theirs, work)
