@@ -57,7 +57,8 @@ def rank(
         if words is None:
             rows = gallery.candidates.nearest(likeness.target, count, allowed, options.use_graph)
         else:
-            rough = words.fit + WEIGHT_BESIDE_WORDS * (snapshot.vectors() @ likeness.target)
+            alike = snapshot.vectors() @ likeness.target if good else 0
+            rough = words.fit + WEIGHT_BESIDE_WORDS * alike
             rows = neighbours.highest(rough[None], count, allowed)[0]
         exhausted = len(rows) < count or count >= len(snapshot)
         # Asked for no index, `unique` would spend 15 ms on importing masked arrays.
