@@ -53,9 +53,10 @@ def main(folder: Path) -> None:
 
     def quantised(rgb: Array, name: str) -> Array:
         if name == "median cut":
-            return np.asarray(
-                Image.fromarray(rgb).quantize(16, dither=Image.Dither.NONE).convert("RGB")
+            cut = Image.fromarray(rgb).quantize(
+                16, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE
             )
+            return np.asarray(cut.convert("RGB"))
         labels, colours = palette.quantise(rgb, 16, name)
         return np.asarray(colours[labels])
 

@@ -79,7 +79,8 @@ class Examined:
     @cached_property
     def palette(self) -> Image.Image:
         """An image that has only this one's colours, for one that is limited to a palette."""
-        return Image.fromarray(self.rgb).quantize()
+        # Median cut keeps 256 colours as they are. An octree would merge the near ones.
+        return Image.fromarray(self.rgb).quantize(method=Image.Quantize.MEDIANCUT)
 
 
 def examine(path: str | os.PathLike[str]) -> Examined:

@@ -209,3 +209,8 @@ def test_faint_noise_of_its_own_makes_another_shot(subject, examine):
     for quality in (95, 85, 60):
         again = jpeg(Image.open(io.BytesIO(first)), quality)
         assert judging.kind(examine(first), examine(again)).kind == "copy"
+
+
+def test_a_gifs_palette_is_its_own_colours(examine):
+    gif = examine(saved(photo().quantize(method=Image.Quantize.MEDIANCUT), "GIF"))
+    assert np.array_equal(gif.palette.convert("RGB"), gif.rgb)

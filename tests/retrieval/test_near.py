@@ -166,7 +166,8 @@ def test_palettes_beat_median_cut(algorithm):
         return 20 * math.log10(255 / np.sqrt(np.mean((original - np.asarray(copy)) ** 2)))
 
     assert (len(cut.colours), cut.psnr) == (16, pytest.approx(psnr(cut.drawn())))
-    assert cut.psnr > psnr(image.quantize(16, dither=Image.Dither.NONE).convert("RGB")) + 0.5
+    theirs = image.quantize(16, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
+    assert cut.psnr > psnr(theirs.convert("RGB")) + 0.5
 
 
 def test_shared_classes_are_the_parts_that_match():
